@@ -1,0 +1,9 @@
+//! Gavotte's rules: the contract and its checker, the fold, and the partition machine.
+//!
+//! Nothing here does I/O, reads a clock or is async, so services, the monitor and tests all run
+//! the same code.
+
+pub mod contract;
+mod diagnostic;
+
+pub use diagnostic::{Diagnostic, Diagnostics};
