@@ -1,7 +1,7 @@
 //! What is wrong in a file that a user wrote, where, and how to mend it.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// One fault in a contract, schema or settings file.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -21,6 +21,53 @@ impl Diagnostic {
     /// The line, counted from 1, that holds byte `offset` of `text`.
     pub fn line_at(text: &str, offset: usize) -> usize {
         1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
+    }
+
+    /// Reports that `text` is not TOML. It never quotes the text, which may hold secrets.
+    pub fn from_toml(file: &Path, text: &str, error: &toml::de::Error) -> Self {
+        Self {
+            file: file.to_owned(),
+            line: Self::line_at(text, error.span().map_or(0, |span| span.start)),
+            cause: format!("invalid TOML: {}", error.message()),
+            remedy: "write each key once, as `key = value`, with text in straight double quotes"
+                .to_owned(),
+        }
+    }
+
+    /// The known word that `word` most likely misspells, if any is close.
+    pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+        let typos = if word.len() < 6 { 1 } else { 2 };
+        let word = word.to_lowercase();
+        known
+            .into_iter()
+            // Edit distance is quadratic, and no name is this long.
+            .filter(|known| known.len() < 256 && known.len().abs_diff(word.len()) <= typos)
+            .map(|known| (strsim::osa_distance(&word, &known.to_lowercase()), known))
+            .filter(|&(distance, _)| distance <= typos)
+            .min()
+            .map(|(_, known)| known)
+    }
+
+    /// The remedy for an unknown word: the nearest known one, or else the first few choices.
+    pub fn suggest(word: &str, known: &[&str]) -> String {
+        const SHOWN: usize = 20;
+        if let Some(nearest) = Self::nearest(word, known.iter().copied()) {
+            return format!("did you mean {}?", Self::quote(nearest));
+        }
+        let choices: Vec<String> = known.iter().take(SHOWN).map(|word| Self::quote(word)).collect();
+        match known.len() {
+            0 => "remove it".to_owned(),
+            1..=SHOWN => format!("use one of {}", choices.join(", ")),
+            _ => format!("use one of {}, ...", choices.join(", ")),
+        }
+    }
+
+    /// A user's word in backticks, cut short and with invisible characters spelled out.
+    pub fn quote(word: &str) -> String {
+        match word.char_indices().nth(80) {
+            Some((end, _)) => format!("`{}...`", word[..end].escape_debug()),
+            None => format!("`{}`", word.escape_debug()),
+        }
     }
 }
 

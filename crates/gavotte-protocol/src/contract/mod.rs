@@ -2,10 +2,35 @@
 //!
 //! A [`Contract`] exists only once the checker has passed it, so its readers may rely on every
 //! [`StepId`] in it being in range and on the steps forming no cycle.
+//!
+//! `saga.toml` (`read`) and the stored JSON (`stored`) both become a `draft`, and one checker
+//! (`check`) turns a draft into a contract.
+
+mod check;
+mod draft;
+mod duration;
+mod faults;
+mod fingerprint;
+mod for_each;
+mod graph;
+mod names;
+mod read;
+mod sources;
+mod stored;
+mod table;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+
+pub use duration::{DurationError, MAX_DURATION, parse_duration};
+pub use fingerprint::{Fingerprint, InvalidFingerprint};
+pub use sources::{EventSource, Sources, StepSource};
+
+/// The most bytes that a `saga.toml` may have.
+pub const MAX_FILE_BYTES: usize = 1 << 20;
 
 /// The most steps that a contract may have, follow-ups included.
 pub const MAX_STEPS: usize = 256;
@@ -26,10 +51,6 @@ impl StepId {
         self.0.into()
     }
 }
-
-/// Identifies a contract by its content. Written as 16 hexadecimal digits.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Fingerprint(pub u64);
 
 /// A checked contract.
 #[derive(Debug, Clone, PartialEq, Eq)]
