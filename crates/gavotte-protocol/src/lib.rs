@@ -5,5 +5,14 @@
 
 pub mod contract;
 mod diagnostic;
+pub mod fold;
+pub mod journal;
+pub mod machine;
+pub mod record;
+mod retry;
+mod time;
+pub mod work;
 
 pub use diagnostic::{Diagnostic, Diagnostics};
+pub use retry::Retry;
+pub use time::Timestamp;
