@@ -1,0 +1,36 @@
+//! The time, as the service's database tells it.
+//!
+//! Replicas compare times through their rows, so they share the database's clock. A process whose
+//! own clock is wrong, or steps, changes no deadline.
+
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::Duration;
+
+use gavotte_protocol::Timestamp;
+use tokio::time::Instant;
+
+#[derive(Debug)]
+pub(crate) struct Clock {
+    origin: Instant,
+    origin_ms: AtomicI64,
+}
+
+impl Clock {
+    pub(crate) fn new(now: Timestamp) -> Self {
+        Self { origin: Instant::now(), origin_ms: AtomicI64::new(now.0) }
+    }
+
+    pub(crate) fn now(&self) -> Timestamp {
+        Timestamp(self.origin_ms.load(Ordering::Relaxed)) + self.origin.elapsed()
+    }
+
+    /// Corrects drift, given that the database said `now` a moment ago.
+    pub(crate) fn set(&self, now: Timestamp) {
+        self.origin_ms.store((now - self.origin.elapsed()).0, Ordering::Relaxed);
+    }
+
+    /// When to wake for `at`. Far times come early, as an instant has a limited range.
+    pub(crate) fn instant(&self, at: Timestamp) -> Instant {
+        Instant::now() + at.since(self.now()).min(Duration::from_secs(60))
+    }
+}

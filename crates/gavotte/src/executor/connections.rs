@@ -1,0 +1,234 @@
+//! The connections that handlers run on.
+//!
+//! sqlx's pool pings a connection on each release, and its transactions cost a round trip to begin
+//! and one to commit. Here the verdict travels with `COMMIT AND CHAIN`, so a busy step takes one
+//! round trip besides its handler's. No connection rests inside a transaction.
+
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use sqlx::postgres::PgConnectOptions;
+use sqlx::{AssertSqlSafe, Connection, PgConnection};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::handler::Tx;
+use crate::runtime::Locked;
+use crate::store::{PATIENCE, is_outage, patiently, within};
+
+pub(crate) struct Connections {
+    options: PgConnectOptions,
+    pub(crate) size: usize,
+    permits: Arc<Semaphore>,
+    waiting: AtomicUsize,
+    idle: Mutex<Vec<(Tx, Stage)>>,
+    /// When the server ends a statement or an idle transaction, so that neither a handler that we
+    /// gave up on nor a frozen replica holds its locks for ever.
+    server_timeout_ms: AtomicU64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Idle,
+    /// In a transaction that holds nothing.
+    Begun,
+    InUse,
+}
+
+impl Connections {
+    pub(crate) fn new(options: PgConnectOptions, size: usize) -> Self {
+        Self {
+            options,
+            size,
+            permits: Arc::new(Semaphore::new(size)),
+            waiting: 0.into(),
+            idle: Mutex::default(),
+            server_timeout_ms: 10_000.into(),
+        }
+    }
+
+    /// Keeps the server from cutting off a handler that has this time limit.
+    pub(crate) fn allow(&self, time_limit: Duration) {
+        let limit = time_limit.saturating_add(Duration::from_secs(1)).as_millis().min(i32::MAX as u128);
+        self.server_timeout_ms.fetch_max(limit as u64, Relaxed);
+    }
+
+    /// A lease that holds nothing yet.
+    pub(crate) fn lease(self: &Arc<Self>) -> Lease {
+        Lease { connections: self.clone(), permit: None, held: None }
+    }
+
+    pub(crate) fn has_waiters(&self) -> bool {
+        self.waiting.load(Relaxed) > 0
+    }
+
+    pub(crate) async fn close(&self) {
+        let idle = std::mem::take(&mut *self.idle.locked());
+        for (tx, _) in idle {
+            let _already_gone = tx.connection.close().await;
+        }
+    }
+
+    fn timeouts(&self) -> String {
+        let ms = self.server_timeout_ms.load(Relaxed);
+        format!("set local statement_timeout={ms};set local idle_in_transaction_session_timeout={ms}")
+    }
+
+    async fn connect(&self) -> sqlx::Result<(Tx, Stage)> {
+        let mut connection = PgConnection::connect_with(&self.options).await?;
+        // From here on sqlx believes that a transaction is open, as one is whenever a handler has
+        // the connection. So a handler's `begin()` is a savepoint, never a commit of ours.
+        let begin = AssertSqlSafe(format!("begin;{}", self.timeouts()));
+        std::mem::forget(connection.begin_with(begin).await?);
+        Ok((Tx { connection, touched: false }, Stage::Begun))
+    }
+}
+
+/// The use of one connection. Dropping it closes the connection; [`Lease::release`] keeps it.
+pub(crate) struct Lease {
+    connections: Arc<Connections>,
+    permit: Option<OwnedSemaphorePermit>,
+    held: Option<(Tx, Stage)>,
+}
+
+impl Lease {
+    /// Waits for this lease's turn.
+    pub(crate) async fn acquire(&mut self) {
+        struct Waiting<'a>(&'a AtomicUsize);
+        impl Drop for Waiting<'_> {
+            fn drop(&mut self) {
+                self.0.fetch_sub(1, Relaxed);
+            }
+        }
+
+        if self.permit.is_none() {
+            let connections = &self.connections;
+            connections.waiting.fetch_add(1, Relaxed);
+            let _waiting = Waiting(&connections.waiting);
+            self.permit = connections.permits.clone().acquire_owned().await.ok();
+            self.held = connections.idle.locked().pop();
+        }
+    }
+
+    /// The transaction, which is begun if need be.
+    pub(crate) async fn begin(&mut self) -> sqlx::Result<&mut Tx> {
+        self.acquire().await;
+        if self.stage() == Some(Stage::Idle) {
+            let begin = format!("begin;{}", self.connections.timeouts());
+            // The server may have closed an idle connection; a new one then tells the truth.
+            if self.execute(begin, Stage::Begun).await.is_err() {
+                self.held = None;
+            }
+        }
+        let (tx, stage) = self.connect().await?;
+        *stage = Stage::InUse;
+        Ok(tx)
+    }
+
+    /// The connection, in the open transaction if there is one.
+    pub(crate) async fn connection(&mut self) -> sqlx::Result<&mut PgConnection> {
+        self.acquire().await;
+        let (tx, stage) = self.connect().await?;
+        if *stage == Stage::Begun {
+            *stage = Stage::InUse;
+        }
+        Ok(&mut tx.connection)
+    }
+
+    /// Whether a transaction is open that may hold writes.
+    pub(crate) fn is_in_use(&self) -> bool {
+        self.stage() == Some(Stage::InUse)
+    }
+
+    /// Whether the last handler reached the connection.
+    pub(crate) fn is_touched(&self) -> bool {
+        self.held.as_ref().is_some_and(|(tx, _)| tx.touched)
+    }
+
+    /// Whether sqlx has rolled the transaction back behind the handler's back, which it does when
+    /// a nested `begin()` fails or is cancelled.
+    pub(crate) fn is_broken(&self) -> bool {
+        self.held.as_ref().is_some_and(|(tx, _)| !tx.connection.is_in_transaction())
+    }
+
+    /// Runs statements of ours in the open transaction.
+    pub(crate) async fn run(&mut self, sql: &str) -> sqlx::Result<()> {
+        self.execute(sql.to_owned(), Stage::InUse).await
+    }
+
+    /// Runs `last`, a statement or nothing, and commits. With `chain`, the next transaction begins
+    /// in the same round trip.
+    pub(crate) async fn commit(&mut self, last: &str, chain: bool) -> sqlx::Result<()> {
+        self.connection().await?;
+        match (self.stage(), chain) {
+            (Some(Stage::Idle), _) if last.is_empty() => Ok(()),
+            (Some(Stage::Idle), _) => self.execute(last.to_owned(), Stage::Idle).await,
+            // Both forms fail if a handler has ended the transaction, rather than commit a verdict
+            // without its writes.
+            (_, true) => {
+                let sql = format!("{last};commit and chain;{}", self.connections.timeouts());
+                self.execute(sql, Stage::Begun).await
+            }
+            (_, false) => self.execute(format!("savepoint s;release s;{last};commit"), Stage::Idle).await,
+        }
+    }
+
+    /// Empties the transaction. An error means that the database is unavailable.
+    pub(crate) async fn rollback(&mut self) -> sqlx::Result<()> {
+        if !self.is_in_use() {
+            return Ok(());
+        }
+        let result = self.execute(format!("rollback;begin;{}", self.connections.timeouts()), Stage::Begun).await;
+        result.inspect_err(|_| self.discard())
+    }
+
+    /// Closes the connection, which rolls back whatever it was doing.
+    pub(crate) fn discard(&mut self) {
+        self.held = None;
+    }
+
+    /// Gives the connection back. An empty transaction is left open only for someone who waits.
+    pub(crate) async fn release(&mut self) {
+        let keep_open = self.stage() == Some(Stage::Begun) && self.connections.has_waiters();
+        if self.stage().is_some_and(|stage| stage != Stage::Idle)
+            && !keep_open
+            && self.execute("rollback".to_owned(), Stage::Idle).await.is_err()
+        {
+            self.discard();
+        }
+        if let Some(held) = self.held.take() {
+            self.connections.idle.locked().push(held);
+        }
+        self.permit = None;
+    }
+
+    /// How long a statement of ours may take: it may wait for a lock as long as the server lets it.
+    pub(crate) fn patience(&self) -> Duration {
+        PATIENCE + Duration::from_millis(self.connections.server_timeout_ms.load(Relaxed))
+    }
+
+    fn stage(&self) -> Option<Stage> {
+        self.held.as_ref().map(|(_, stage)| *stage)
+    }
+
+    async fn connect(&mut self) -> sqlx::Result<&mut (Tx, Stage)> {
+        let held = match self.held.take() {
+            Some(held) => held,
+            None => patiently(self.connections.connect()).await?,
+        };
+        Ok(self.held.insert(held))
+    }
+
+    async fn execute(&mut self, sql: String, then: Stage) -> sqlx::Result<()> {
+        let limit = self.patience();
+        let Some((tx, stage)) = &mut self.held else { return Err(sqlx::Error::PoolClosed) };
+        let result = within(limit, sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut tx.connection)).await;
+        match &result {
+            Ok(_) => *stage = then,
+            Err(error) if is_outage(error) => self.discard(),
+            Err(_) if *stage == Stage::Idle => {}
+            Err(_) => *stage = Stage::InUse,
+        }
+        result.map(drop)
+    }
+}

@@ -1,0 +1,106 @@
+//! What a handler returns.
+
+use std::fmt;
+use std::panic::AssertUnwindSafe;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use gavotte_protocol::journal::Setback;
+
+use crate::BoxError;
+
+/// A step's result: its event `T`, a decline `D`, or an error.
+///
+/// Any error that `?` passes on is retried with backoff. In an external step it also counts as
+/// "may have had an effect", unless it is wrapped in [`refused`] or [`rejected`].
+pub type Step<T, D = Never> = Result<T, StepError<D>>;
+
+/// An undo's result. An undo must succeed, so it cannot decline.
+pub type Undo<T = ()> = Step<T>;
+
+/// A batch handler's result: each saga's own result, with its id.
+pub type Batch<T, D = Never> = Step<Vec<(String, Step<T, D>)>>;
+
+/// The decline of a step whose contract lists none.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Never {}
+
+/// Why a step did not succeed. Made by `?`, [`decline`], [`refused`], [`rejected`], [`defer`] and
+/// [`pending`].
+#[derive(Debug)]
+pub struct StepError<D = Never>(pub(super) Result<D, Failure>);
+
+impl<D, E: Into<BoxError>> From<E> for StepError<D> {
+    fn from(error: E) -> Self {
+        Self(Err(Failure::new(None, error)))
+    }
+}
+
+/// A business answer of "no". It is final, rolls back the handler's writes, and aborts the saga.
+pub fn decline<T, D>(event: impl Into<D>) -> Step<T, D> {
+    Err(StepError(Ok(event.into())))
+}
+
+/// An error that certainly had no effect, such as a refused connection or a 429. It is retried
+/// after the usual pause, or after `retry_after` if that is longer.
+pub fn refused<T, D>(error: impl Into<BoxError>, retry_after: Option<Duration>) -> Step<T, D> {
+    set_back(Setback::Refused(retry_after.unwrap_or_default()), error)
+}
+
+/// An error that had no effect and that no retry can mend, such as an invalid request.
+pub fn rejected<T, D>(error: impl Into<BoxError>) -> Step<T, D> {
+    set_back(Setback::Rejected, error)
+}
+
+/// Nothing was tried: run the handler again after `pause`, without spending a retry.
+pub fn defer<T, D>(pause: Duration) -> Step<T, D> {
+    set_back(Setback::Deferred(pause), "the handler deferred it")
+}
+
+/// The provider will answer later, through [`Completions`](crate::Completions). Only for external
+/// steps. What the handler wrote through [`Call::tx`](crate::Call::tx) is committed.
+pub fn pending<T, D>() -> Step<T, D> {
+    set_back(Setback::Pending, "it was pending, and no completion came")
+}
+
+fn set_back<T, D>(setback: Setback, error: impl Into<BoxError>) -> Step<T, D> {
+    Err(StepError(Err(Failure::new(Some(setback), error))))
+}
+
+/// An attempt that ended without a verdict.
+pub(crate) struct Failure {
+    /// What it means, if the handler or the runtime can tell.
+    pub(crate) setback: Option<Setback>,
+    pub(crate) error: BoxError,
+    /// The handler was cut off, so its connection is in no known state.
+    pub(crate) interrupted: bool,
+}
+
+impl Failure {
+    pub(crate) fn new(setback: Option<Setback>, error: impl Into<BoxError>) -> Self {
+        Self { setback, error: error.into(), interrupted: false }
+    }
+}
+
+impl fmt::Debug for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.error.fmt(f)
+    }
+}
+
+/// Runs users' code, so that neither a panic nor a hang goes further than this attempt.
+pub(crate) async fn guard<T>(
+    time_limit: Duration,
+    handler: impl Future<Output = Result<T, Failure>>,
+) -> Result<T, Failure> {
+    let error = match tokio::time::timeout(time_limit, AssertUnwindSafe(handler).catch_unwind()).await {
+        Ok(Ok(result)) => return result,
+        Ok(Err(panic)) => {
+            let text = panic.downcast_ref::<String>().map(String::as_str);
+            let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
+            format!("the handler panicked: {}", text.unwrap_or("no message"))
+        }
+        Err(_) => format!("the handler took longer than its time limit of {time_limit:?}"),
+    };
+    Err(Failure { interrupted: true, ..Failure::new(None, error) })
+}

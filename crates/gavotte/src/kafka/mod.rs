@@ -1,0 +1,17 @@
+//! Everything that talks to Kafka.
+
+mod admin;
+mod catalog;
+mod consumer;
+mod publisher;
+mod settings;
+mod topic;
+mod topic_id;
+mod wire;
+
+pub(crate) use self::admin::Admin;
+pub(crate) use self::catalog::Catalog;
+pub(crate) use self::consumer::{Consumer, Poll, Position, Rebalance};
+pub(crate) use self::publisher::{Outgoing, Publisher, Receipt};
+pub(crate) use self::settings::Settings;
+pub(crate) use self::topic::Topic;

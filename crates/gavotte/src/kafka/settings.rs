@@ -1,0 +1,119 @@
+//! The librdkafka settings of each kind of client.
+
+use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
+use rdkafka::error::KafkaError;
+use rdkafka::{ClientConfig, ClientContext};
+
+use crate::{Config, Error, ExposeSecret};
+
+/// What librdkafka's producer allows by default.
+const DEFAULT_MAX_BYTES: usize = 1_000_000;
+
+const PRODUCER: &[(&str, &str)] = &[
+    ("enable.idempotence", "true"),
+    // The publisher gathers records itself, and only when it is busy.
+    ("linger.ms", "0"),
+    // A record that fails is sent again, so this only sets how soon trouble is reported.
+    ("message.timeout.ms", "30000"),
+];
+
+const CONSUMER: &[(&str, &str)] = &[
+    ("enable.auto.commit", "false"),
+    ("enable.auto.offset.store", "false"),
+    ("enable.partition.eof", "true"),
+    ("check.crcs", "true"),
+    // The default stalls fetching for a second whenever the local queue has been full.
+    ("fetch.queue.backoff.ms", "10"),
+    ("queued.min.messages", "8192"),
+    ("queued.max.messages.kbytes", "4096"),
+    ("max.partition.fetch.bytes", "262144"),
+];
+
+const GROUP: &[(&str, &str)] = &[
+    // Offsets live in the database. One that is out of range means lost records.
+    ("auto.offset.reset", "error"),
+    ("group.protocol", "classic"),
+    ("partition.assignment.strategy", "cooperative-sticky"),
+    // The least that a broker allows by default. A crash stalls its partitions this long.
+    ("session.timeout.ms", "6000"),
+    ("heartbeat.interval.ms", "500"),
+    // A newly assigned partition waits for the fetch under way.
+    ("fetch.wait.max.ms", "250"),
+];
+
+/// No saga waits for the monitor, so it takes records in few, large fetches.
+const LAZY: &[(&str, &str)] = &[("fetch.min.bytes", "262144")];
+
+const CATALOG: &[(&str, &str)] = &[("auto.offset.reset", "earliest"), ("fetch.wait.max.ms", "2000")];
+
+/// Our defaults, under the user's own settings.
+#[derive(Clone)]
+pub(crate) struct Settings {
+    config: Config,
+    client_id: String,
+}
+
+impl Settings {
+    pub(crate) fn new(config: &Config, service: &str) -> Self {
+        Self { config: config.clone(), client_id: format!("{}.{service}", config.namespace) }
+    }
+
+    pub(super) fn admin(&self) -> ClientConfig {
+        self.over(&[])
+    }
+
+    pub(super) fn producer(&self) -> ClientConfig {
+        self.over(&[PRODUCER])
+    }
+
+    /// Each saga type has a group of its own, since librdkafka reports the end of a partition and
+    /// an offset out of range without naming the topic.
+    pub(super) fn group(&self, saga: &str, lazy: bool) -> ClientConfig {
+        let mut config = self.over(&[CONSUMER, GROUP, if lazy { LAZY } else { &[] }]);
+        config.set("group.id", format!("{}.{saga}", self.client_id));
+        config
+    }
+
+    pub(super) fn catalog(&self) -> ClientConfig {
+        let mut config = self.over(&[CONSUMER, CATALOG]);
+        // librdkafka demands a group, though this consumer joins none.
+        config.set("group.id", &self.client_id);
+        config
+    }
+
+    /// The largest record that the producer accepts.
+    pub(super) fn max_bytes(&self) -> usize {
+        let setting = self.config.kafka.get("message.max.bytes");
+        setting.and_then(|bytes| bytes.expose_secret().parse().ok()).unwrap_or(DEFAULT_MAX_BYTES)
+    }
+
+    fn over(&self, defaults: &[&[(&str, &str)]]) -> ClientConfig {
+        let mut config = ClientConfig::new();
+        config.set("bootstrap.servers", &self.config.brokers).set("client.id", &self.client_id);
+        config.set("allow.auto.create.topics", "false").set("socket.keepalive.enable", "true");
+        // Warnings include one for each of the user's settings that another kind of client takes.
+        config.set_log_level(RDKafkaLogLevel::Error);
+        for (key, value) in defaults.iter().copied().flatten() {
+            config.set(*key, *value);
+        }
+        for (key, value) in &self.config.kafka {
+            config.set(key, value.expose_secret());
+        }
+        config
+    }
+}
+
+/// Makes a client. It may read certificates, so call it where blocking is allowed.
+pub(super) fn create<C: ClientContext, T: FromClientConfigAndContext<C>>(
+    config: &ClientConfig,
+    context: C,
+) -> Result<T, Error> {
+    config.create_with_context(context).map_err(|error| match error {
+        // The error's own text holds the value, which may be a secret.
+        KafkaError::ClientConfig(_, cause, key, value) => {
+            let cause = cause.replace(&format!("\"{value}\""), "(hidden)");
+            Error::KafkaSetting { key, cause }
+        }
+        other => Error::KafkaSetting { key: "*".to_owned(), cause: other.to_string() },
+    })
+}

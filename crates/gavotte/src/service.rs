@@ -1,0 +1,214 @@
+//! Putting a service together, running it and stopping it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use gavotte_protocol::contract::Contract;
+use gavotte_protocol::machine::Role;
+use sqlx::PgPool;
+use tokio::time::timeout;
+use tokio_util::sync::DropGuard;
+
+use crate::driver::{Handlers, Part, drive};
+use crate::handler::Scene;
+use crate::runtime::{Locked, Runtime};
+use crate::saga::Definition;
+use crate::sagas::{Client, Outcomes};
+use crate::store::Keeps;
+use crate::{Completions, Config, Error, Halt, Participant, Saga, Sagas, startup};
+
+/// A service that is connected, and is being given its sagas.
+pub struct Service {
+    pub(crate) runtime: Arc<Runtime>,
+    pool: PgPool,
+    parts: Vec<(Arc<Contract>, Part)>,
+    stop_on_drop: DropGuard,
+}
+
+/// A service that takes part in its sagas. Dropping it stops it abruptly, which loses nothing.
+pub struct Running {
+    runtime: Arc<Runtime>,
+    _stop_on_drop: DropGuard,
+}
+
+/// How a running service is doing.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Health {
+    /// By saga type, the partitions that this replica owns, each with the number of open sagas
+    /// that it had in memory at its last checkpoint.
+    pub owned: BTreeMap<String, BTreeMap<i32, usize>>,
+    /// The partitions that have stopped.
+    pub halted: Vec<Halted>,
+    /// How many records this replica has set aside in the table `parked`.
+    pub parked: u64,
+}
+
+/// A partition that has stopped.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Halted {
+    /// Its topic.
+    pub topic: String,
+    /// Its number.
+    pub partition: i32,
+    /// Why, and what to do.
+    pub cause: Halt,
+}
+
+impl Service {
+    /// Connects with the settings of the environment and the settings file, as the service that
+    /// contracts call `name`. It logs to standard error, unless the program has installed a
+    /// `tracing` subscriber.
+    pub async fn from_env(name: &str) -> Result<Self, Error> {
+        crate::telemetry::log_by_default();
+        Self::connect(name, crate::runtime::blocking(Config::load).await?).await
+    }
+
+    /// Connects as the service that contracts call `name`, and migrates Gavotte's own tables. It
+    /// waits up to a minute for Kafka and PostgreSQL to come up.
+    pub async fn connect(name: &str, config: Config) -> Result<Self, Error> {
+        let (runtime, pool) = startup::connect(name, config).await?;
+        let stop_on_drop = runtime.stopped.clone().drop_guard();
+        Ok(Self { runtime, pool, parts: Vec::new(), stop_on_drop })
+    }
+
+    /// The settings in force.
+    pub fn config(&self) -> &Config {
+        &self.runtime.config
+    }
+
+    /// A pool on the service's database, for the application's own use.
+    pub fn pool(&self) -> &PgPool {
+        &self.pool
+    }
+
+    /// Runs the application's own migrations, such as `sqlx::migrate!()`.
+    pub async fn migrate(&self, migrations: &sqlx::migrate::Migrator) -> Result<(), Error> {
+        // A failed migration leaves its lock held, so it gets a connection that is then closed.
+        let mut connection = self.pool.acquire().await?.detach();
+        migrations.run_direct(None, &mut connection, false).await?;
+        Ok(sqlx::Connection::close(connection).await?)
+    }
+
+    /// Takes this service's handlers for one saga type.
+    pub async fn serve<H>(&mut self, participant: Participant<H>) -> Result<(), Error> {
+        let Participant { definition, service, handlers, misnamed, .. } = participant;
+        let runtime = self.runtime.clone();
+        if service != runtime.name {
+            return Err(Error::Wiring(format!(
+                "service `{}` was given the handlers of `{service}`; connect under the name that the contract uses",
+                runtime.name
+            )));
+        }
+        if let Some(step) = misnamed.first() {
+            return Err(Error::Wiring(format!(
+                "a setting names a handler of step `{step}`, which `{service}` does not own; move it to that step's service"
+            )));
+        }
+        let (contract, part) = self.part(definition).await?;
+        if !part.handlers.is_empty() {
+            return Err(Error::Wiring(format!("`{service}` was given handlers for saga `{}` twice; serve them once", contract.name)));
+        }
+        let scene = Scene { topic: part.topic.clone(), schemas: runtime.catalog.schemas.clone() };
+        part.handlers = Handlers::new(&runtime, contract, scene, handlers);
+        Ok(())
+    }
+
+    /// The handle with which this service starts sagas of type `S`.
+    pub async fn sagas<S: Saga>(&mut self) -> Result<Sagas<S>, Error> {
+        let (runtime, definition) = (self.runtime.clone(), Definition::of::<S>());
+        let Contract { name, service, .. } = &*definition.contract()?;
+        if *service != runtime.name {
+            return Err(Error::Wiring(format!(
+                "saga `{name}` is started by `{service}`, not by `{}`; start it there, or change `service` in its contract",
+                runtime.name
+            )));
+        }
+        let (contract, part) = self.part(definition).await?;
+        let (topic, outcomes) = (part.topic.clone(), part.outcomes.clone());
+        Ok(Sagas::new(Client { runtime, contract: contract.clone(), topic, outcomes }))
+    }
+
+    /// The handle with which this service completes its pending steps.
+    pub fn completions(&self) -> Completions {
+        Completions(self.runtime.clone())
+    }
+
+    /// Begins to take part in its sagas, in the background.
+    pub fn start(self) -> Running {
+        for (_, part) in self.parts {
+            self.runtime.spawn_work(drive(self.runtime.clone(), Arc::new(part)));
+        }
+        tracing::info!(service = self.runtime.name, "started");
+        Running { runtime: self.runtime, _stop_on_drop: self.stop_on_drop }
+    }
+
+    /// Takes part in its sagas until SIGTERM or Ctrl-C, then shuts down.
+    pub async fn run(self) -> Result<(), Error> {
+        let signal = shutdown_signal()?;
+        let running = self.start();
+        signal.await;
+        running.shutdown().await;
+        Ok(())
+    }
+
+    /// This service's part in a saga type. The first call prepares its topic, and publishes its
+    /// contract and schemas.
+    async fn part(&mut self, definition: Definition) -> Result<&mut (Arc<Contract>, Part), Error> {
+        let (runtime, contract) = (&self.runtime, definition.contract()?);
+        let index = match self.parts.iter().position(|(known, _)| known.name == contract.name) {
+            Some(index) if self.parts[index].0 == contract => index,
+            Some(_) => {
+                return Err(Error::Wiring(format!("two different contracts are named `{}`; link only one", contract.name)));
+            }
+            None => {
+                let topic = runtime.outbox.topic(&contract.name);
+                startup::once_up(|| runtime.admin.prepare_saga_topic(&topic, runtime.config.partitions)).await?;
+                startup::once_up(|| runtime.catalog.publish(&runtime.settings, &contract, &definition.schemas)).await?;
+                let keeps = if contract.service == runtime.name { Keeps::Starts } else { Keeps::Nothing };
+                let (role, outcomes) = (Role::Participant(runtime.name.clone()), Outcomes::new(runtime, topic.saga.clone()));
+                self.parts.push((contract, Part { topic, role, handlers: Handlers::default(), outcomes, keeps }));
+                self.parts.len() - 1
+            }
+        };
+        Ok(&mut self.parts[index])
+    }
+}
+
+impl Running {
+    /// How the service is doing.
+    pub fn health(&self) -> Health {
+        self.runtime.health.locked().clone()
+    }
+
+    /// Hands over its partitions, lets work that has begun finish, and delivers its records, all
+    /// within `shutdown_grace`. The next owner does whatever is left.
+    pub async fn shutdown(self) {
+        let runtime = &self.runtime;
+        runtime.stopping.cancel();
+        runtime.work.close();
+        let drain = async {
+            runtime.work.wait().await;
+            runtime.outbox.drain().await;
+            tokio::join!(runtime.connections.close(), runtime.store.close());
+        };
+        match timeout(runtime.config.shutdown_grace, drain).await {
+            Ok(()) => tracing::info!(service = runtime.name, "stopped"),
+            Err(_) => tracing::warn!(service = runtime.name, "stopped at the end of its grace, with work left to the next owner"),
+        }
+    }
+}
+
+/// Listens for SIGTERM and Ctrl-C from now on. The future ends at the first.
+pub fn shutdown_signal() -> Result<impl Future<Output = ()> + Send + 'static, Error> {
+    use tokio::signal::unix::{SignalKind, signal};
+
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}

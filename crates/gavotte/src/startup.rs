@@ -1,0 +1,115 @@
+//! Connecting a service to its database and its brokers.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
+use sqlx::{ConnectOptions, PgPool};
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::clock::Clock;
+use crate::executor::Connections;
+use crate::kafka::{Admin, Catalog, Publisher, Settings};
+use crate::outbox::Outbox;
+use crate::runtime::Runtime;
+use crate::store::{BOOKKEEPING_CONNECTIONS, Store, is_outage, patiently};
+use crate::{Config, Error, ExposeSecret};
+
+/// How long a starting service waits for Kafka or PostgreSQL to come up.
+const STARTUP_PATIENCE: Duration = Duration::from_secs(60);
+
+const CLOCK_INTERVAL: Duration = Duration::from_secs(60);
+
+/// The time in a slower answer is too stale to set a clock by.
+const QUICK_ANSWER: Duration = Duration::from_millis(100);
+
+pub(crate) async fn connect(name: &str, config: Config) -> Result<(Arc<Runtime>, PgPool), Error> {
+    check_name(name)?;
+    config.check()?;
+    let options: PgConnectOptions = config.database_url.expose_secret().parse()?;
+    let pool = PgPoolOptions::new().max_connections(config.connections).connect_lazy_with(options.clone());
+    // Our statements hold events, which do not belong in logs.
+    let options = options.disable_statement_logging();
+
+    let settings = Settings::new(&config, name);
+    let admin = Admin::new(&settings).await?;
+    let (publisher, publishing) = Publisher::new(&settings).await?;
+
+    let store = Arc::new(Store::new(options.clone(), name));
+    once_up(|| async { Ok(sqlx::Connection::close(patiently(options.connect()).await?).await?) }).await?;
+    store.migrate().await?;
+    let clock = Arc::new(Clock::new(store.now().await?));
+
+    let catalog = Arc::new(Catalog::new(&config.namespace));
+    once_up(|| admin.prepare_catalog_topic(&catalog.topic)).await?;
+    catalog.follow(&settings).await?;
+    let caught_up = timeout(STARTUP_PATIENCE, catalog.until_caught_up()).await;
+    caught_up.map_err(|late| Error::kafka(format!("read `{}`", catalog.topic), late))?;
+
+    let stopped = CancellationToken::new();
+    let runtime = Arc::new(Runtime {
+        name: name.to_owned(),
+        connections: Arc::new(Connections::new(options, (config.connections - BOOKKEEPING_CONNECTIONS) as usize)),
+        outbox: Arc::new(Outbox::new(&config.namespace, clock.clone(), store.clone(), publisher.clone())),
+        health: Mutex::default(),
+        work: TaskTracker::new(),
+        stopping: stopped.child_token(),
+        stopped,
+        config,
+        clock,
+        store,
+        settings,
+        admin,
+        catalog,
+        publisher,
+    });
+    runtime.spawn_chore(publishing);
+    let chores = runtime.clone();
+    runtime.spawn_chore(async move { _ = tokio::join!(chores.outbox.relay(), keep_time(&chores)) });
+    Ok((runtime, pool))
+}
+
+/// The name becomes a schema in SQL, so it must be what a contract allows.
+fn check_name(name: &str) -> Result<(), Error> {
+    let fits = name.len() <= 48
+        && name.starts_with(|first: char| first.is_ascii_lowercase())
+        && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'));
+    fits.then_some(()).ok_or_else(|| {
+        Error::Wiring(format!("{name:?} cannot name a service; use up to 48 of a-z, 0-9 and _, beginning with a letter"))
+    })
+}
+
+/// Repeats a step of start-up while Kafka or PostgreSQL may merely not be up yet.
+pub(crate) async fn once_up<T, F: Future<Output = Result<T, Error>>>(step: impl Fn() -> F) -> Result<T, Error> {
+    let (began, mut pause) = (Instant::now(), Duration::from_millis(20));
+    loop {
+        let error = match step().await {
+            Err(error @ Error::Kafka { .. }) => error,
+            Err(Error::Database(error)) if is_outage(&error) => error.into(),
+            other => return other,
+        };
+        if began.elapsed() >= STARTUP_PATIENCE {
+            return Err(error);
+        }
+        // A new topic takes a moment to appear, which is not worth a warning.
+        if began.elapsed() >= Duration::from_secs(1) {
+            tracing::warn!(%error, "waiting to start");
+        }
+        sleep(pause).await;
+        pause = (pause * 2).min(Duration::from_secs(2));
+    }
+}
+
+async fn keep_time(runtime: &Runtime) {
+    loop {
+        sleep(CLOCK_INTERVAL).await;
+        let asked = Instant::now();
+        if let Ok(now) = patiently(runtime.store.now()).await
+            && asked.elapsed() < QUICK_ANSWER
+        {
+            runtime.clock.set(now);
+        }
+    }
+}
