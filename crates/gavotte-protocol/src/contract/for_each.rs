@@ -61,9 +61,11 @@ pub(super) fn resolve(
 
     let emitter = draft.steps().enumerate().find(|(_, other)| matches(&other.done.value));
     let Some((emitter, other)) = emitter else {
+        // It may be the very event whose own key was refused.
+        let line = line.filter(|_| draft.events().all(|event| event.line.is_some()));
         let known: Vec<&str> = usable.iter().map(|&(_, name)| name).collect();
         let cause = format!("`for_each` names {quoted}, which is no start or `done` event");
-        faults.add_unknown(*line, cause, event, &known);
+        faults.add_unknown(line, cause, event, &known);
         return None;
     };
     let origin = format!("`for_each` names {quoted} of step {}", other.quoted());

@@ -80,7 +80,9 @@ impl Graph {
                 }
                 None => {
                     let cause = format!("step {name} waits for the unknown step {quoted}");
-                    faults.add_unknown(*line, cause, parent, names);
+                    // It may be the very step whose own `name` was refused.
+                    let line = line.filter(|_| draft.steps().all(|step| step.name.line.is_some()));
+                    faults.add_unknown(line, cause, parent, names);
                     self.complete = false;
                 }
             }

@@ -1,5 +1,8 @@
 //! What a good contract reads as. Refusals are in `refusals`, the stored form in `stored`.
 
+mod refusals;
+mod stored;
+
 use std::path::Path;
 use std::time::Duration;
 
@@ -52,4 +55,36 @@ fn sources_give_lines_and_docs_however_the_file_was_saved() {
         assert_eq!(sources.step(StepId(0)).doc.as_deref(), Some("Holds one item."));
         assert_eq!(sources.step(StepId(0)).undo_doc.as_deref(), Some("Frees it."));
     }
+}
+
+/// `ORDER` with the first occurrence of each text replaced.
+fn edited(edits: &[(&str, &str)]) -> String {
+    edits.iter().fold(ORDER.to_owned(), |text, (old, new)| {
+        assert!(text.contains(old), "the sample has no {old}");
+        text.replacen(old, new, 1)
+    })
+}
+
+#[test]
+fn without_a_pivot_every_step_is_before_it() {
+    let none = "undo = \"none\"";
+    let order = parse(&edited(&[("pivot = true", none), ("optional = true", none)])).unwrap();
+    assert_eq!(order.pivot, None);
+    assert!(order.steps[..4].iter().all(|step| step.phase == Phase::BeforePivot));
+    assert_eq!(order.steps[2].undo, None);
+    assert_eq!(Contract::from_json(&order.to_json()).unwrap(), order);
+}
+
+#[test]
+fn a_completed_follow_up_may_run_over_any_step() {
+    let text = edited(&[("\"aborted\"", "\"completed\"\nfor_each = \"CardCharged.receipts\"")]);
+    assert_eq!(parse(&text).unwrap().steps[4].for_each.as_ref().unwrap().source, Some(StepId(2)));
+}
+
+#[test]
+fn the_reference_example_is_a_valid_contract() {
+    let page = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/contracts.md");
+    let page = std::fs::read_to_string(page).unwrap();
+    let example = page.split("```toml").nth(1).unwrap().split("```").next().unwrap();
+    assert_eq!(parse(example).unwrap().steps.len(), 4);
 }
