@@ -25,13 +25,16 @@ impl Diagnostic {
 
     /// Reports that `text` is not TOML. It never quotes the text, which may hold secrets.
     pub fn from_toml(file: &Path, text: &str, error: &toml::de::Error) -> Self {
-        Self {
-            file: file.to_owned(),
-            line: Self::line_at(text, error.span().map_or(0, |span| span.start)),
-            cause: format!("invalid TOML: {}", error.message()),
-            remedy: "write each key once, as `key = value`, with text in straight double quotes"
-                .to_owned(),
-        }
+        let line = Self::line_at(text, error.span().map_or(0, |span| span.start));
+        // An editor shows nothing wrong with such a line, so the usual remedy would puzzle.
+        let is_odd_space = |c: char| c.is_whitespace() && !matches!(c, ' ' | '\t');
+        let remedy = if text.lines().nth(line - 1).is_some_and(|line| line.contains(is_odd_space)) {
+            "retype this line: it holds an invisible character, such as a no-break space or a lone CR"
+        } else {
+            "write each key once, as `key = value`, with text in straight double quotes"
+        };
+        let cause = format!("invalid TOML: {}", error.message());
+        Self { file: file.to_owned(), line, cause, remedy: remedy.to_owned() }
     }
 
     /// The known word that `word` most likely misspells, if any is close.

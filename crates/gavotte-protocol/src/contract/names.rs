@@ -86,6 +86,9 @@ fn check_items(draft: &Draft, faults: &mut Faults) {
             continue;
         }
         check_spelling(role, name, faults);
+        if !is_name(&name.value) {
+            continue;
+        }
         let item = name.value.to_upper_camel_case();
         let Some(&(first_role, first)) = taken.get(&item) else {
             taken.insert(item, (role, name));

@@ -23,6 +23,8 @@ fn assert_all_refused(cases: &[Case]) {
 fn keys_and_values() {
     assert_all_refused(&[
         ("\"2m\"", "2m", 4, "invalid TOML", "double quotes"),
+        ("starts =", "starts\u{a0}=", 3, "invalid TOML", "no-break space"),
+        ("\n", "\r", 1, "invalid TOML", "lone CR"),
         ("starts =", "start =", 3, "unknown key `start` in the contract", "did you mean `starts`?"),
         ("after = []", "afer = []", 12, "unknown key `afer` in this step", "did you mean `after`?"),
         ("pivot =", "pivto =", 33, "unknown key `pivto`", "did you mean `pivot`?"),
@@ -51,6 +53,7 @@ fn names() {
     assert_all_refused(&[
         ("\"order\"", "\"PlaceOrder\"", 1, "saga name `PlaceOrder` is not in snake", "`place_order`?"),
         ("\"orders\"", "\"\"", 2, "service name `` is not in snake_case", "start with a letter"),
+        ("\"orders\"", "\"ORDERS\"", 2, "service name `ORDERS` is not in snake_case", "`orders`?"),
         ("\"stock\"", "\"stock-keeper\"", 11, "service name `stock-keeper`", "`stock_keeper`?"),
         ("\"ship\"", "\"a123456789_123456789_123456789_123456789_12345678\"", 36, "over 48", "shorten"),
         ("\"ship\"", "\"move\"", 36, "step name `move` is a Rust keyword", "another name"),
