@@ -1,1 +1,5 @@
 //! Choreographed sagas on Kafka and PostgreSQL.
+
+mod config;
+
+pub use config::{Config, ConfigError, ExposeSecret, SecretString};
