@@ -1,1 +1,3 @@
 //! Choreographed sagas on Kafka and PostgreSQL.
+
+pub mod avro;

@@ -1,0 +1,68 @@
+//! Reads a datum as JSON for people, guided by its schema alone.
+
+use gavotte_schema::{Kind, Logical, Schema, Type};
+use serde_json::{Map, Value, json};
+
+use super::binary::Reader;
+use super::codec::{self, Codec};
+use super::error::Result;
+use super::logical::{decimal, read_instant, read_time};
+
+pub(super) fn read(schema: &Schema, ty: &Type, input: &mut Reader<'_>) -> Result<Value> {
+    Ok(match ty {
+        Type::Null => Value::Null,
+        Type::Boolean => codec::Boolean::read(input)?.into(),
+        Type::Int => input.int()?.into(),
+        Type::Long => input.long()?.into(),
+        Type::Float => float(&codec::Float::read(input)?),
+        Type::Double => float(&codec::Double::read(input)?),
+        Type::Bytes => hex::encode(input.bytes()?).into(),
+        Type::String => input.text()?.into(),
+        Type::Logical(logical, _) => read_logical(*logical, None, input)?,
+        Type::Union(branches) => read(schema, input.choose(branches)?, input)?,
+        Type::Array(item) => {
+            let mut items = Vec::new();
+            input.items(|input| read(schema, item, input).map(|item| items.push(item)))?;
+            items.into()
+        }
+        Type::Map(item) => {
+            let mut entries = Map::new();
+            input.items(|input| {
+                entries.insert(input.text()?.into(), read(schema, item, input)?);
+                Ok(())
+            })?;
+            entries.into()
+        }
+        Type::Named(name) => match &schema.types[name].kind {
+            Kind::Record(fields) => input.nested(fields.len(), |input| {
+                fields.iter().map(|it| Ok((it.name.clone(), read(schema, &it.ty, input)?))).collect()
+            })?,
+            Kind::Enum(symbols, _) => input.choose(symbols)?.as_str().into(),
+            Kind::Fixed(size, None) => hex::encode(input.raw(*size)?).into(),
+            Kind::Fixed(size, Some(logical)) => read_logical(*logical, Some(*size), input)?,
+        },
+    })
+}
+
+/// Goes through text, so that `0.1f32` stays `0.1`, and NaN, which JSON lacks, stays visible.
+fn float(value: &dyn std::fmt::Debug) -> Value {
+    let text = format!("{value:?}");
+    text.parse().ok().and_then(serde_json::Number::from_f64).map_or(text.into(), Value::Number)
+}
+
+fn read_logical(logical: Logical, size: Option<usize>, input: &mut Reader<'_>) -> Result<Value> {
+    Ok(match logical {
+        Logical::Decimal { precision, scale } => {
+            let bytes = if let Some(size) = size { input.raw(size)? } else { input.bytes()? };
+            decimal(bytes, precision, scale.into())?.to_plain_string().into()
+        }
+        Logical::BigDecimal => codec::AnyDecimal::read(input)?.to_string().into(),
+        Logical::Uuid if size.is_some() => json!(codec::FixedUuid::read(input)?),
+        Logical::Uuid => json!(codec::TextUuid::read(input)?),
+        Logical::Date => json!(codec::Date::read(input)?),
+        Logical::Time(ticks) => json!(read_time(input, ticks)?),
+        Logical::Timestamp(ticks) => json!(read_instant(input, ticks)?),
+        Logical::LocalTimestamp(ticks) => json!(read_instant(input, ticks)?.naive_utc()),
+        Logical::Duration => json!(codec::FixedDuration::read(input)?),
+    })
+}
