@@ -1,0 +1,87 @@
+//! Turns Gavotte's contracts and Avro schemas into Rust.
+//!
+//! Call [`compile`] from `build.rs`, and include the result with `gavotte::include_sagas!()`:
+//!
+//! ```no_run
+//! fn main() -> Result<(), gavotte_build::Error> {
+//!     gavotte_build::compile("schemas")
+//! }
+//! ```
+
+mod folder;
+mod items;
+mod names;
+mod output;
+mod saga;
+mod shape;
+mod types;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use gavotte_protocol::contract::Contract;
+pub use gavotte_protocol::{Diagnostic, Diagnostics};
+
+use folder::Folder;
+use saga::LoadedSaga;
+use types::Types;
+
+/// Why nothing was generated.
+#[derive(thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A contract or schema is at fault.
+    #[error(transparent)]
+    Invalid(#[from] Diagnostics),
+    /// Cargo did not say where to write.
+    #[error("OUT_DIR is not set; call `gavotte_build::compile` from a build script")]
+    NoOutDir,
+    /// The generated file could not be written.
+    #[error("cannot write {}: {}", .0.display(), .1)]
+    Write(PathBuf, #[source] std::io::Error),
+    /// The generator made a mistake.
+    #[error("the generated code does not parse ({0}); please report this with your schemas")]
+    Generator(String),
+}
+
+/// Both `?` in `main` and `unwrap` print `Debug`, so it is the readable form too.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// Generates the code for every saga and schema under `root`, and has cargo do so again whenever a
+/// file there is edited, added or removed.
+pub fn compile(root: impl AsRef<Path>) -> Result<(), Error> {
+    let root = root.as_ref();
+    let out_dir = std::env::var_os("OUT_DIR").ok_or(Error::NoOutDir)?;
+    println!("cargo:rerun-if-changed={}", root.display());
+    let (sagas, types) = load(Folder::root(root, None).map_err(Diagnostics::from)?)?;
+    let file = Path::new(&out_dir).join("gavotte_sagas.rs");
+    std::fs::write(&file, output::render(&sagas, &types)?)
+        .map_err(|error| Error::Write(file, error))
+}
+
+/// Checks contracts and their schemas. `path` is a root, one saga's folder, or its `saga.toml`.
+///
+/// One saga that needs more types than its folder holds gets the shared ones of the folder above.
+pub fn check(path: impl AsRef<Path>) -> Result<Vec<Contract>, Diagnostics> {
+    let path = path.as_ref();
+    let (sagas, _) = match folder::saga_at(path)? {
+        None => load(Folder::root(path, None)?)?,
+        // Alone first: the folder above may be anything, such as a home directory.
+        Some(saga) => load(Folder::saga(&saga)?).or_else(|alone| match Folder::around(&saga) {
+            Some(folder) => load(folder),
+            None => Err(alone),
+        })?,
+    };
+    Ok(sagas.into_iter().map(|saga| saga.contract).collect())
+}
+
+fn load(folder: Folder) -> Result<(Vec<LoadedSaga>, Types), Diagnostics> {
+    let sagas = saga::parse_all(&folder.sagas)?;
+    let types = Types::load(folder)?;
+    let faults: Vec<_> = sagas.iter().flat_map(|saga| saga.faults(&types)).collect();
+    if faults.is_empty() { Ok((sagas, types)) } else { Err(Diagnostics(faults)) }
+}

@@ -11,8 +11,21 @@ use crate::{Field, File, Kind, Logical, Named, PRIMITIVES, Schema, Type, closest
 type Result<T> = std::result::Result<T, Diagnostic>;
 
 const KEYS: [&str; 15] = [
-    "type", "name", "namespace", "doc", "aliases", "fields", "symbols", "default", "items",
-    "values", "size", "logicalType", "precision", "scale", "order",
+    "type",
+    "name",
+    "namespace",
+    "doc",
+    "aliases",
+    "fields",
+    "symbols",
+    "default",
+    "items",
+    "values",
+    "size",
+    "logicalType",
+    "precision",
+    "scale",
+    "order",
 ];
 const MAX_NAME: usize = 255;
 const MAX_FIXED: usize = 4096;
@@ -130,7 +143,8 @@ impl Parser {
 
     fn named(&mut self, object: &Object, base: &str, enclosing: &str) -> Result<Type> {
         let node = object.require("name")?;
-        let name = qualify(&node.string()?, object.text("namespace")?.as_deref().unwrap_or(enclosing));
+        let name =
+            qualify(&node.string()?, object.text("namespace")?.as_deref().unwrap_or(enclosing));
         name.split('.').try_for_each(|part| check_name(node, part))?;
         let (namespace, short) = split_name(&name);
         if name.len() > MAX_NAME || PRIMITIVES.iter().any(|it| it.0 == short) {
@@ -164,7 +178,8 @@ impl Parser {
             let node = object.require("name")?;
             let (name, aliases) = (node.string()?, aliases(&object)?);
             check_name(node, &name)?;
-            if let Some(twice) = aliases.iter().chain([&name]).find(|&it| !seen.insert(it.clone())) {
+            if let Some(twice) = aliases.iter().chain([&name]).find(|&it| !seen.insert(it.clone()))
+            {
                 let cause = format!("the field name or alias `{twice}` appears twice");
                 return Err(node.fault(cause, "rename one"));
             }

@@ -33,7 +33,8 @@ impl Schema {
     }
 
     fn print(&self, name: &str, detail: Detail) -> Option<String> {
-        let mut printer = Printer { schema: self, detail, seen: BTreeSet::new(), out: String::new() };
+        let mut printer =
+            Printer { schema: self, detail, seen: BTreeSet::new(), out: String::new() };
         printer.named(self.types.get(name)?, MAX_DEPTH)?;
         Some(printer.out)
     }
@@ -105,7 +106,11 @@ impl<'a> Printer<'a> {
         self.out.write_char('}').ok()
     }
 
-    fn list<T>(&mut self, items: &'a [T], each: impl Fn(&mut Self, &'a T) -> Option<()>) -> Option<()> {
+    fn list<T>(
+        &mut self,
+        items: &'a [T],
+        each: impl Fn(&mut Self, &'a T) -> Option<()>,
+    ) -> Option<()> {
         self.out.push('[');
         for (index, item) in items.iter().enumerate() {
             self.out.push_str(if index == 0 { "" } else { "," });

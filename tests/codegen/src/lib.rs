@@ -1,0 +1,3 @@
+//! Types generated from fixtures that use every Avro type.
+
+gavotte::include_sagas!();

@@ -51,7 +51,11 @@ impl Writer {
 
     /// Writes a record or collection of so many values.
     #[inline]
-    pub fn nested(&mut self, values: usize, body: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+    pub fn nested(
+        &mut self,
+        values: usize,
+        body: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
         self.depth += 1;
         self.values = self.values.saturating_add(values);
         if self.depth > MAX_DEPTH {
@@ -89,10 +93,17 @@ pub struct Reader<'a> {
 impl<'a> Reader<'a> {
     /// Reads one value, which must use up `datum`.
     #[inline]
-    pub(super) fn whole<T>(datum: &'a [u8], read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    pub(super) fn whole<T>(
+        datum: &'a [u8],
+        read: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
         let mut reader = Self { rest: datum, depth: 0, values_left: max_values(datum.len()) };
         let value = read(&mut reader)?;
-        if reader.rest.is_empty() { Ok(value) } else { Err(AvroError::Malformed("bytes follow its end")) }
+        if reader.rest.is_empty() {
+            Ok(value)
+        } else {
+            Err(AvroError::Malformed("bytes follow its end"))
+        }
     }
 
     /// Reads a `long` or an index.
@@ -147,7 +158,11 @@ impl<'a> Reader<'a> {
 
     /// Reads a record of so many fields.
     #[inline]
-    pub fn nested<T>(&mut self, values: usize, body: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    pub fn nested<T>(
+        &mut self,
+        values: usize,
+        body: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
         self.spend(values)?;
         self.depth += 1;
         if self.depth > MAX_DEPTH {

@@ -27,6 +27,7 @@ pub trait Codec {
 macro_rules! codec {
     ($name:ident $(<$parameter:ident: $kind:ty>)?, $type:ty,
      |$value:pat_param, $out:pat_param| $write:expr, |$input:pat_param| $read:expr) => {
+        /// The encoding of one Avro type.
         pub struct $name $(<const $parameter: $kind>)?;
 
         impl $(<const $parameter: $kind>)? Codec for $name $(<$parameter>)? {
@@ -54,10 +55,16 @@ codec!(Boolean, bool, |value, out| out.raw(&[u8::from(*value)]), |input| match i
 });
 codec!(Int, i32, |value, out| out.long((*value).into()), |input| input.int());
 codec!(Long, i64, |value, out| out.long(*value), |input| input.long());
-codec!(Float, f32, |value, out| out.raw(&value.to_le_bytes()), |input| input.array().map(f32::from_le_bytes));
-codec!(Double, f64, |value, out| out.raw(&value.to_le_bytes()), |input| input.array().map(f64::from_le_bytes));
+codec!(Float, f32, |value, out| out.raw(&value.to_le_bytes()), |input| input
+    .array()
+    .map(f32::from_le_bytes));
+codec!(Double, f64, |value, out| out.raw(&value.to_le_bytes()), |input| input
+    .array()
+    .map(f64::from_le_bytes));
 codec!(Bytes, Vec<u8>, |value, out| out.bytes(value), |input| input.bytes().map(Vec::from));
-codec!(Text, String, |value, out| out.bytes(value.as_bytes()), |input| input.text().map(String::from));
+codec!(Text, String, |value, out| out.bytes(value.as_bytes()), |input| input
+    .text()
+    .map(String::from));
 codec!(Fixed<N: usize>, [u8; N], |value, out| out.raw(value), |input| input.array());
 
 /// An array.
@@ -145,7 +152,11 @@ impl<C: Codec, const NULL: i64> Codec for Nullable<C, NULL> {
     }
 
     fn read(input: &mut Reader<'_>) -> Result<Self::Value> {
-        if input.clone().long()? == NULL { input.long().map(|_| None) } else { C::read(input).map(Some) }
+        if input.clone().long()? == NULL {
+            input.long().map(|_| None)
+        } else {
+            C::read(input).map(Some)
+        }
     }
 }
 
@@ -165,7 +176,9 @@ pub mod fixed {
     }
 
     /// Reads exactly `N` bytes.
-    pub fn deserialize<'de, D: Deserializer<'de>, const N: usize>(from: D) -> Result<[u8; N], D::Error> {
+    pub fn deserialize<'de, D: Deserializer<'de>, const N: usize>(
+        from: D,
+    ) -> Result<[u8; N], D::Error> {
         let wrong = |bytes: Vec<u8>| Error::invalid_length(bytes.len(), &&*format!("{N} bytes"));
         Vec::deserialize(from)?.try_into().map_err(wrong)
     }

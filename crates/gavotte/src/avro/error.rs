@@ -5,7 +5,9 @@
 #[non_exhaustive]
 pub enum AvroError {
     /// The bytes lack the single-object header.
-    #[error("not an event: it must start with C3 01 and a fingerprint (Avro single-object encoding)")]
+    #[error(
+        "not an event: it must start with C3 01 and a fingerprint (Avro single-object encoding)"
+    )]
     NotAnEvent,
     /// The writer's schema is not in the registry. The only error that waiting can mend.
     #[error("the schema with fingerprint {0:016x} is unknown; its writer must publish it")]

@@ -35,7 +35,10 @@ pub(super) fn read(schema: &Schema, ty: &Type, input: &mut Reader<'_>) -> Result
         }
         Type::Named(name) => match &schema.types[name].kind {
             Kind::Record(fields) => input.nested(fields.len(), |input| {
-                fields.iter().map(|it| Ok((it.name.clone(), read(schema, &it.ty, input)?))).collect()
+                fields
+                    .iter()
+                    .map(|it| Ok((it.name.clone(), read(schema, &it.ty, input)?)))
+                    .collect()
             })?,
             Kind::Enum(symbols, _) => input.choose(symbols)?.as_str().into(),
             Kind::Fixed(size, None) => hex::encode(input.raw(*size)?).into(),

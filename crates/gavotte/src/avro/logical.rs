@@ -13,7 +13,8 @@ use super::error::{AvroError, Result};
 
 const NANOS: i64 = 1_000_000_000;
 const BAD_TIME: AvroError = AvroError::Malformed("a date or time is out of range");
-const BAD_DECIMAL: AvroError = AvroError::Malformed("a decimal has more digits than its type allows");
+const BAD_DECIMAL: AvroError =
+    AvroError::Malformed("a decimal has more digits than its type allows");
 
 /// Avro's `duration`. Its parts are independent, since months and days vary in length.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -29,18 +30,22 @@ pub struct Duration {
 codec!(
     FixedDuration,
     Duration,
-    |value, out| out.raw([value.months, value.days, value.millis].map(u32::to_le_bytes).as_flattened()),
+    |value, out| out
+        .raw([value.months, value.days, value.millis].map(u32::to_le_bytes).as_flattened()),
     |input| {
         let mut part = || input.array().map(u32::from_le_bytes);
         Ok(Duration { months: part()?, days: part()?, millis: part()? })
     }
 );
-codec!(FixedUuid, Uuid, |value, out| out.raw(value.as_bytes()), |input| input.array().map(Uuid::from_bytes));
+codec!(FixedUuid, Uuid, |value, out| out.raw(value.as_bytes()), |input| input
+    .array()
+    .map(Uuid::from_bytes));
 codec!(
     TextUuid,
     Uuid,
     |value, out| out.bytes(value.hyphenated().encode_lower(&mut Uuid::encode_buffer()).as_bytes()),
-    |input| Uuid::try_parse_ascii(input.bytes()?).map_err(|_| AvroError::Malformed("a uuid is invalid"))
+    |input| Uuid::try_parse_ascii(input.bytes()?)
+        .map_err(|_| AvroError::Malformed("a uuid is invalid"))
 );
 codec!(Date, NaiveDate, |value, out| out.long(value.to_epoch_days().into()), |input| {
     NaiveDate::from_epoch_days(input.int()?).ok_or(BAD_TIME)
@@ -80,7 +85,8 @@ impl<const TICKS: i64> Codec for Timestamp<TICKS> {
     fn write(value: &Self::Value, out: &mut Writer) -> Result<()> {
         let count = i128::from(value.timestamp()) * i128::from(TICKS)
             + i128::from(fraction(value.nanosecond(), TICKS));
-        let too_far = |_| AvroError::OutOfRange(format!("{value} is outside the years 1677 to 2262"));
+        let too_far =
+            |_| AvroError::OutOfRange(format!("{value} is outside the years 1677 to 2262"));
         out.long(count.try_into().map_err(too_far)?);
         Ok(())
     }
@@ -108,7 +114,9 @@ impl<const TICKS: i64> Codec for LocalTimestamp<TICKS> {
 /// A decimal in a fixed of `SIZE` bytes, or in `bytes` if `SIZE` is 0.
 pub struct Decimal<const PRECISION: u32, const SCALE: u32, const SIZE: usize>;
 
-impl<const PRECISION: u32, const SCALE: u32, const SIZE: usize> Codec for Decimal<PRECISION, SCALE, SIZE> {
+impl<const PRECISION: u32, const SCALE: u32, const SIZE: usize> Codec
+    for Decimal<PRECISION, SCALE, SIZE>
+{
     type Value = BigDecimal;
 
     fn write(value: &BigDecimal, out: &mut Writer) -> Result<()> {
@@ -142,8 +150,10 @@ fn unscaled(value: &BigDecimal, precision: u32, scale: u32) -> Option<BigInt> {
         return Some(BigInt::zero());
     }
     // Checked first, since rescaling 1e999999999 would fill the memory.
-    let digits = i128::from(value.digits()) - i128::from(value.fractional_digit_count()) + i128::from(scale);
-    let scaled = (1..=precision.into()).contains(&digits).then(|| value.with_scale(scale.into()))?;
+    let digits =
+        i128::from(value.digits()) - i128::from(value.fractional_digit_count()) + i128::from(scale);
+    let scaled =
+        (1..=precision.into()).contains(&digits).then(|| value.with_scale(scale.into()))?;
     (scaled == *value).then(|| scaled.into_bigint_and_scale().0)
 }
 

@@ -32,7 +32,13 @@ struct Resolver<'a> {
 }
 
 impl Resolver<'_> {
-    fn value(&self, from: &Type, to: &Type, input: &mut Reader<'_>, out: &mut Vec<u8>) -> Result<()> {
+    fn value(
+        &self,
+        from: &Type,
+        to: &Type,
+        input: &mut Reader<'_>,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
         match (from, to) {
             (Type::Union(branches), _) => self.value(input.choose(branches)?, to, input, out)?,
             (_, Type::Union(branches)) => {
@@ -93,12 +99,19 @@ impl Resolver<'_> {
     /// Named branches match by full name or alias only: in a union, `card.Failed` and
     /// `bank.Failed` are different answers.
     fn branch(&self, from: &Type, branches: &[Type]) -> Result<usize> {
-        let fits = branches.iter().enumerate().filter_map(|(at, to)| Some((self.fit(from, to)?, at)));
+        let fits =
+            branches.iter().enumerate().filter_map(|(at, to)| Some((self.fit(from, to)?, at)));
         let best = fits.filter(|(fit, _)| *fit != Fit::ShortName).min();
         best.map(|(_, index)| index).ok_or_else(|| mismatch(from, "any branch of the union"))
     }
 
-    fn named(&self, from: &Named, to: &Named, input: &mut Reader<'_>, out: &mut Vec<u8>) -> Result<()> {
+    fn named(
+        &self,
+        from: &Named,
+        to: &Named,
+        input: &mut Reader<'_>,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
         let incompatible = |cause| AvroError::Incompatible(format!("`{}` {cause}", to.name));
         match (&from.kind, &to.kind) {
             (Kind::Record(from), Kind::Record(to)) => {
@@ -111,13 +124,22 @@ impl Resolver<'_> {
                 put_long(out, index.ok_or_else(unknown)? as i64);
             }
             (Kind::Fixed(size, logical), Kind::Fixed(wanted, meaning))
-                if (size, logical) == (wanted, meaning) => out.extend(input.raw(*size)?),
+                if (size, logical) == (wanted, meaning) =>
+            {
+                out.extend(input.raw(*size)?)
+            }
             _ => return Err(incompatible("changed its kind, size or logical type".into())),
         }
         Ok(())
     }
 
-    fn record(&self, from: &[Field], to: &[Field], input: &mut Reader<'_>, out: &mut Vec<u8>) -> Result<()> {
+    fn record(
+        &self,
+        from: &[Field],
+        to: &[Field],
+        input: &mut Reader<'_>,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
         let mut slots: Vec<Option<Vec<u8>>> = vec![None; to.len()];
         for field in from {
             let by_name = to.iter().position(|it| it.name == field.name);

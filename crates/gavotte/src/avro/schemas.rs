@@ -34,7 +34,8 @@ impl EventSchema {
             [root] => root.clone(),
             _ => return Err(invalid("an event has exactly one top-level type")),
         };
-        let canonical = types.canonical_form(root.name()).ok_or_else(|| invalid("it nests too deep"))?;
+        let canonical =
+            types.canonical_form(root.name()).ok_or_else(|| invalid("it nests too deep"))?;
         let fingerprint = u64::from_le_bytes(Rabin::digest(canonical).into());
         Ok(Self { types, root, json: json.into(), fingerprint })
     }

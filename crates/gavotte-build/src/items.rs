@@ -1,0 +1,225 @@
+//! The structs and enums for named types and unions, with their codecs.
+
+use std::collections::BTreeSet;
+
+use gavotte_protocol::Diagnostic;
+use gavotte_schema::{Field, File, Kind, Logical, Named, Schema, Strictness, Type, split_name};
+use proc_macro2::{Ident, Literal, TokenStream};
+use quote::{format_ident, quote};
+
+use crate::names::{Taken, TypePath, camel, doc, snake};
+use crate::shape::{Shape, Shaper, Union};
+
+/// A generated type and its impls.
+pub(crate) struct Item {
+    pub(crate) path: TypePath,
+    /// The full name of the Avro type that it is, or is part of.
+    pub(crate) owner: String,
+    pub(crate) code: TokenStream,
+}
+
+/// The items for every type of `schema`.
+pub(crate) fn generate(schema: &Schema) -> Result<Vec<Item>, Diagnostic> {
+    let (mut items, mut taken) = (Vec::new(), Taken::default());
+    for named in schema.types.values() {
+        let path = TypePath::of(&named.name);
+        let mut add = |path: TypePath, origin: &str, at, code| {
+            taken.claim(path.at_depth(0), origin, at)?;
+            items.push(Item { path, owner: named.name.clone(), code });
+            Ok::<_, Diagnostic>(())
+        };
+        let code = match &named.kind {
+            Kind::Enum(symbols, _) => enumeration(named, &path.name, symbols)?,
+            Kind::Fixed(size, logical) => fixed(&path.name, *size, *logical),
+            Kind::Record(fields) => {
+                let mut shaper = Shaper::new(schema, named, path.modules.len() + 1);
+                let mut shapes = Vec::new();
+                for field in fields {
+                    shapes.push(shaper.field(&field.name, &field.ty));
+                    for it in shaper.unions.drain(..) {
+                        let origin = format!("{}.{}", named.name, field.name);
+                        let code = union(&it, field, &origin)?;
+                        add(it.path, &origin, &field.at, code)?;
+                    }
+                }
+                record(schema, named, &path.name, &shapes)?
+            }
+        };
+        let doc = doc(named.doc.as_deref(), &format!("The Avro type `{}`.", named.name));
+        add(path, &named.name, &named.at, quote!(#doc #code))?;
+    }
+    Ok(items)
+}
+
+fn record(
+    schema: &Schema,
+    named: &Named,
+    name: &Ident,
+    shapes: &[Shape],
+) -> Result<TokenStream, Diagnostic> {
+    let mut taken = Taken::default();
+    let [mut fields, mut defaults, mut writes, mut reads, mut lengths] =
+        <[TokenStream; 5]>::default();
+    for (index, (field, Shape { rust, codec })) in named.fields().iter().zip(shapes).enumerate() {
+        let (avro, ident) = (&field.name, snake(&field.name));
+        taken.claim(&ident, avro, &field.at)?;
+        let doc = doc(field.doc.as_deref(), &format!("The field `{avro}`."));
+        let default = schema.default_bytes(field).map(|bytes| {
+            let (function, bytes) =
+                (format_ident!("default_{index}"), Literal::byte_string(&bytes));
+            defaults.extend(quote! {
+                fn #function() -> #rust { ::gavotte::avro::codec::default_value::<#codec>(#bytes) }
+            });
+            let path = format!("{name}::{function}");
+            quote!(, default = #path)
+        });
+        fields.extend(quote!(#doc #[serde(rename = #avro #default)] pub #ident: #rust,));
+        let codec = quote!(<#codec as ::gavotte::avro::codec::Codec>);
+        writes.extend(
+            quote!(#codec::write(&value.#ident, out).map_err(|error| error.in_field(#avro))?;),
+        );
+        reads.extend(quote!(#ident: #codec::read(input)?,));
+        if let Type::Array(_) = field.ty {
+            lengths.extend(quote!(#avro => ::std::option::Option::Some(self.#ident.len()),));
+        }
+    }
+    let (derives, json, count) = (derives(quote!()), self_contained(schema, named)?, shapes.len());
+    let defaults = (!defaults.is_empty()).then(|| quote!(impl #name { #defaults }));
+    let codec = codec(
+        name,
+        quote!(out.nested(#count, |out| { #writes ::std::result::Result::Ok(()) })),
+        quote!(input.nested(#count, |input| ::std::result::Result::Ok(Self { #reads }))),
+    );
+    Ok(quote! {
+        #derives
+        pub struct #name { #fields }
+        #defaults
+        #codec
+        impl ::gavotte::avro::Event for #name {
+            fn schema() -> &'static ::gavotte::avro::EventSchema {
+                static SCHEMA: ::std::sync::OnceLock<::gavotte::avro::EventSchema> = ::std::sync::OnceLock::new();
+                SCHEMA.get_or_init(|| ::gavotte::avro::EventSchema::generated(#json))
+            }
+            fn len_of(&self, field: &str) -> ::std::option::Option<usize> {
+                match field { #lengths _ => ::std::option::Option::None }
+            }
+        }
+    })
+}
+
+/// A record's schema text, read back once here so that it cannot fail to load at run time.
+fn self_contained(schema: &Schema, named: &Named) -> Result<String, Diagnostic> {
+    let loads = |text: &String| {
+        let file = File { path: named.at.path().into(), text: text.clone() };
+        let loaded = Schema::parse(vec![file], Strictness::Published);
+        loaded.is_ok_and(|loaded| loaded.meaning(&named.name) == schema.meaning(&named.name))
+    };
+    schema.json(&named.name).filter(loads).ok_or_else(|| {
+        let cause = format!("`{}` cannot be written out as one schema", named.name);
+        let remedy = "with the types that it uses, keep it within 1 MiB and 128 levels of JSON, \
+                      and give each of them a namespace";
+        named.at.fault(cause, remedy)
+    })
+}
+
+fn enumeration(named: &Named, name: &Ident, symbols: &[String]) -> Result<TokenStream, Diagnostic> {
+    let variants: Vec<_> = symbols.iter().map(|symbol| camel(symbol)).collect();
+    let mut taken = Taken::default();
+    variants.iter().zip(symbols).try_for_each(|(rust, avro)| taken.claim(rust, avro, &named.at))?;
+    let docs = symbols.iter().map(|symbol| doc(None, &format!("The symbol `{symbol}`.")));
+    let indexes = (0..).map(Literal::i64_unsuffixed).take(symbols.len());
+    let derives = derives(quote!(Copy, Eq, Hash, PartialOrd, Ord,));
+    let codec = codec(
+        name,
+        quote!(out.long(*value as i64); ::std::result::Result::Ok(())),
+        quote!(match input.long()? {
+            #(#indexes => ::std::result::Result::Ok(Self::#variants),)*
+            _ => ::std::result::Result::Err(::gavotte::avro::codec::bad_index()),
+        }),
+    );
+    Ok(quote!(#derives pub enum #name { #(#docs #[serde(rename = #symbols)] #variants,)* } #codec))
+}
+
+fn fixed(name: &Ident, size: usize, logical: Option<Logical>) -> TokenStream {
+    if let Some(logical) = logical {
+        let rust = Shape::logical(logical, size).rust;
+        return quote!(pub type #name = #rust;);
+    }
+    let derives = derives(quote!(Copy, Eq, Hash, PartialOrd, Ord,));
+    let bytes = quote!(<::gavotte::avro::codec::Fixed<#size> as ::gavotte::avro::codec::Codec>);
+    let codec =
+        codec(name, quote!(#bytes::write(&value.0, out)), quote!(#bytes::read(input).map(Self)));
+    quote! {
+        #derives
+        pub struct #name(#[serde(with = "::gavotte::avro::codec::fixed")] pub [u8; #size]);
+        #codec
+    }
+}
+
+fn union(union: &Union, field: &Field, origin: &str) -> Result<TokenStream, Diagnostic> {
+    let labels: Vec<_> = union.branches.iter().map(|(_, ty, _)| label(ty)).collect();
+    let mut taken = Taken::default();
+    let [mut variants, mut writes, mut reads] = <[TokenStream; 3]>::default();
+    for ((index, _, Shape { rust, codec }), full) in union.branches.iter().zip(&labels) {
+        let short = split_name(full).1;
+        let shared = labels.iter().any(|other| other != full && split_name(other).1 == short);
+        let tag = if shared { full } else { short };
+        let (variant, doc) = (camel(tag), doc(None, &format!("The branch `{full}`.")));
+        taken.claim(&variant, full, &field.at)?;
+        let codec = quote!(<#codec as ::gavotte::avro::codec::Codec>);
+        variants.extend(quote!(#doc #[serde(rename = #tag)] #variant(#rust),));
+        writes.extend(
+            quote!(Self::#variant(value) => { out.long(#index); #codec::write(value, out) }),
+        );
+        reads.extend(quote!(#index => #codec::read(input).map(Self::#variant),));
+    }
+    let kinds: BTreeSet<_> = union.branches.iter().map(|(_, ty, _)| json_kind(ty)).collect();
+    let told_by_kind = kinds.len() == labels.len() && !kinds.contains(&None);
+    let untagged = told_by_kind.then(|| quote!(#[serde(untagged)]));
+    let (name, derives) = (&union.path.name, derives(quote!()));
+    let doc = doc(None, &format!("A union in the field `{origin}`."));
+    let codec = codec(
+        name,
+        quote!(match value { #writes }),
+        quote!(match input.long()? {
+            #reads
+            _ => ::std::result::Result::Err(::gavotte::avro::codec::bad_index()),
+        }),
+    );
+    Ok(quote!(#doc #derives #untagged pub enum #name { #variants } #codec))
+}
+
+fn label(ty: &Type) -> &str {
+    if let Type::Logical(logical, _) = ty { logical.name() } else { ty.name() }
+}
+
+/// The kind of JSON value that shows this type without a tag. Named types always carry one.
+fn json_kind(ty: &Type) -> Option<&'static str> {
+    Some(match ty {
+        Type::Boolean => "boolean",
+        Type::Int | Type::Long | Type::Float | Type::Double => "number",
+        Type::Bytes | Type::Array(_) => "array",
+        Type::Map(_) => "object",
+        Type::Logical(Logical::Decimal { .. } | Logical::BigDecimal, _) => return None,
+        Type::String | Type::Logical(..) => "string",
+        Type::Named(_) | Type::Null | Type::Union(_) => return None,
+    })
+}
+
+fn derives(more: TokenStream) -> TokenStream {
+    quote! {
+        #[derive(Debug, Clone, PartialEq, #more ::gavotte::avro::serde::Serialize, ::gavotte::avro::serde::Deserialize)]
+        #[serde(crate = "::gavotte::avro::serde")]
+    }
+}
+
+fn codec(name: &Ident, write: TokenStream, read: TokenStream) -> TokenStream {
+    let codec = quote!(::gavotte::avro::codec);
+    quote! {
+        impl #codec::Codec for #name {
+            type Value = #name;
+            fn write(value: &Self, out: &mut #codec::Writer) -> #codec::Result<()> { #write }
+            fn read(input: &mut #codec::Reader<'_>) -> #codec::Result<Self> { #read }
+        }
+    }
+}

@@ -1,0 +1,6 @@
+//! The generator and the codec, tested together on the fixtures in `schemas/`.
+
+mod diagnostics;
+mod evolution;
+mod hostile;
+mod round_trips;
