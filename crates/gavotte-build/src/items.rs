@@ -38,7 +38,7 @@ pub(crate) fn generate(schema: &Schema) -> Result<Vec<Item>, Diagnostic> {
                     shapes.push(shaper.field(&field.name, &field.ty));
                     for it in shaper.unions.drain(..) {
                         let origin = format!("{}.{}", named.name, field.name);
-                        let code = union(&it, field, &origin)?;
+                        let code = union(schema, &it, field, &origin)?;
                         add(it.path, &origin, &field.at, code)?;
                     }
                 }
@@ -73,7 +73,11 @@ fn record(
             let path = format!("{name}::{function}");
             quote!(, default = #path)
         });
-        fields.extend(quote!(#doc #[serde(rename = #avro #default)] pub #ident: #rust,));
+        let decimals = decimals(schema, &field.ty);
+        // With `deserialize_with`, serde no longer takes a missing `Option` for `None`.
+        let optional = matches!(&field.ty, Type::Union(branches) if branches.contains(&Type::Null));
+        let default = default.or((optional && decimals.is_some()).then(|| quote!(, default)));
+        fields.extend(quote!(#doc #[serde(rename = #avro #default #decimals)] pub #ident: #rust,));
         let codec = quote!(<#codec as ::gavotte::avro::codec::Codec>);
         writes.extend(
             quote!(#codec::write(&value.#ident, out).map_err(|error| error.in_field(#avro))?;),
@@ -156,18 +160,24 @@ fn fixed(name: &Ident, size: usize, logical: Option<Logical>) -> TokenStream {
     }
 }
 
-fn union(union: &Union, field: &Field, origin: &str) -> Result<TokenStream, Diagnostic> {
+fn union(
+    schema: &Schema,
+    union: &Union,
+    field: &Field,
+    origin: &str,
+) -> Result<TokenStream, Diagnostic> {
     let labels: Vec<_> = union.branches.iter().map(|(_, ty, _)| label(ty)).collect();
     let mut taken = Taken::default();
     let [mut variants, mut writes, mut reads] = <[TokenStream; 3]>::default();
-    for ((index, _, Shape { rust, codec }), full) in union.branches.iter().zip(&labels) {
+    for ((index, ty, Shape { rust, codec }), full) in union.branches.iter().zip(&labels) {
         let short = split_name(full).1;
         let shared = labels.iter().any(|other| other != full && split_name(other).1 == short);
         let tag = if shared { full } else { short };
         let (variant, doc) = (camel(tag), doc(None, &format!("The branch `{full}`.")));
         taken.claim(&variant, full, &field.at)?;
         let codec = quote!(<#codec as ::gavotte::avro::codec::Codec>);
-        variants.extend(quote!(#doc #[serde(rename = #tag)] #variant(#rust),));
+        let decimals = decimals(schema, ty);
+        variants.extend(quote!(#doc #[serde(rename = #tag #decimals)] #variant(#rust),));
         writes.extend(
             quote!(Self::#variant(value) => { out.long(#index); #codec::write(value, out) }),
         );
@@ -187,6 +197,25 @@ fn union(union: &Union, field: &Field, origin: &str) -> Result<TokenStream, Diag
         }),
     );
     Ok(quote!(#doc #derives #untagged pub enum #name { #variants } #codec))
+}
+
+/// The serde option for a decimal, or for options, arrays and maps of them.
+fn decimals(schema: &Schema, ty: &Type) -> Option<TokenStream> {
+    let logical = match ty {
+        Type::Logical(logical, _) => *logical,
+        Type::Named(name) => match schema.types[name].kind {
+            Kind::Fixed(_, logical) => logical?,
+            _ => return None,
+        },
+        Type::Array(inner) | Type::Map(inner) => return decimals(schema, inner),
+        Type::Union(branches) => match &branches[..] {
+            [only] | [Type::Null, only] | [only, Type::Null] => return decimals(schema, only),
+            _ => return None,
+        },
+        _ => return None,
+    };
+    matches!(logical, Logical::Decimal { .. } | Logical::BigDecimal)
+        .then(|| quote!(, deserialize_with = "::gavotte::avro::codec::decimals"))
 }
 
 fn label(ty: &Type) -> &str {

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::marker::PhantomData;
 
 pub use super::binary::{Reader, Writer, bad_index};
+pub use super::decimals::decimals;
 use super::error::AvroError;
 pub use super::error::Result;
 pub use super::logical::*;

@@ -6,6 +6,7 @@
 mod binary;
 #[doc(hidden)]
 pub mod codec;
+mod decimals;
 mod error;
 mod json;
 mod logical;

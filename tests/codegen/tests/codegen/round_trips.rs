@@ -108,3 +108,19 @@ fn sagas_share_types_and_json_takes_defaults() {
     cross_check(&placed);
     assert_eq!((placed.len_of("lineItems"), placed.len_of("line_items")), (Some(3), None));
 }
+
+#[test]
+fn a_json_number_is_the_decimal_that_was_written() {
+    let rates = json!({"history": {"a": [19.99, 3]}, "current": {"Rate": 0.1}});
+    let rates: all::Rates = from_value(rates).unwrap();
+    assert_eq!(
+        readable(&rates).1,
+        json!({"history": {"a": ["19.990", "3.000"]}, "current": "0.100"})
+    );
+    assert_eq!(
+        from_value::<all::Rates>(json!({"current": {"string": "x"}})).unwrap().history,
+        None
+    );
+    let inexact = from_value::<common::Money>(json!({"amount": 0.1 + 0.2})).unwrap_err();
+    assert!(inexact.to_string().contains("up to 15 digits"), "{inexact}");
+}
