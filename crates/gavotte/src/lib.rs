@@ -3,3 +3,4 @@
 mod config;
 
 pub use config::{Config, ConfigError, ExposeSecret, SecretString};
+pub mod avro;
