@@ -9,10 +9,12 @@
 //! ```
 
 mod folder;
+mod handler;
 mod items;
 mod names;
 mod output;
 mod saga;
+mod service;
 mod shape;
 mod types;
 
@@ -33,6 +35,17 @@ pub enum Error {
     /// A contract or schema is at fault.
     #[error(transparent)]
     Invalid(#[from] Diagnostics),
+    /// [`Options::batch`] names no handler that can be batched.
+    #[error(
+        "saga `{saga}` has no handler `{handler}` that can be batched; \
+         name a local step that is not `for_each`, or its undo"
+    )]
+    NotBatchable {
+        /// The saga asked for.
+        saga: String,
+        /// The handler asked for.
+        handler: String,
+    },
     /// Cargo did not say where to write.
     #[error("OUT_DIR is not set; call `gavotte_build::compile` from a build script")]
     NoOutDir,
@@ -54,13 +67,60 @@ impl fmt::Debug for Error {
 /// Generates the code for every saga and schema under `root`, and has cargo do so again whenever a
 /// file there is edited, added or removed.
 pub fn compile(root: impl AsRef<Path>) -> Result<(), Error> {
-    let root = root.as_ref();
-    let out_dir = std::env::var_os("OUT_DIR").ok_or(Error::NoOutDir)?;
-    println!("cargo:rerun-if-changed={}", root.display());
-    let (sagas, types) = load(Folder::root(root, None).map_err(Diagnostics::from)?)?;
-    let file = Path::new(&out_dir).join("gavotte_sagas.rs");
-    std::fs::write(&file, output::render(&sagas, &types)?)
-        .map_err(|error| Error::Write(file, error))
+    configure().compile(root)
+}
+
+/// Begins a [`compile`] with options.
+pub fn configure() -> Options {
+    Options::default()
+}
+
+/// What to generate besides the usual.
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct Options {
+    /// Pairs of a saga and a handler.
+    batched: Vec<(String, String)>,
+}
+
+impl Options {
+    /// Asks for a signature that takes many sagas at once, for the local step or undo `handler`.
+    ///
+    /// Its service then gets a second trait, such as `StockBatch`, with that signature in place of
+    /// the usual one, and a function such as `stock_batch` to serve it.
+    pub fn batch(mut self, saga: &str, handler: &str) -> Self {
+        self.batched.push((saga.to_owned(), handler.to_owned()));
+        self
+    }
+
+    /// Like [`compile`].
+    pub fn compile(self, root: impl AsRef<Path>) -> Result<(), Error> {
+        let root = root.as_ref();
+        let out_dir = std::env::var_os("OUT_DIR").ok_or(Error::NoOutDir)?;
+        println!("cargo:rerun-if-changed={}", root.display());
+        let (sagas, types) = load(Folder::root(root, None).map_err(Diagnostics::from)?)?;
+        self.check(&sagas)?;
+        let file = Path::new(&out_dir).join("gavotte_sagas.rs");
+        std::fs::write(&file, output::render(&sagas, &types, &self)?)
+            .map_err(|error| Error::Write(file, error))
+    }
+
+    fn is_batched(&self, saga: &LoadedSaga, handler: &handler::Handler<'_>) -> bool {
+        self.batched
+            .iter()
+            .any(|(of, name)| (of.as_str(), name.as_str()) == (&saga.contract.name, handler.name))
+    }
+
+    fn check(&self, sagas: &[LoadedSaga]) -> Result<(), Error> {
+        for (saga, name) in &self.batched {
+            let handlers =
+                sagas.iter().filter(|it| it.contract.name == *saga).flat_map(handler::all);
+            if !handlers.into_iter().any(|handler| handler.name == name && handler.can_batch()) {
+                return Err(Error::NotBatchable { saga: saga.clone(), handler: name.clone() });
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Checks contracts and their schemas. `path` is a root, one saga's folder, or its `saga.toml`.

@@ -5,15 +5,19 @@ use std::collections::BTreeMap;
 use proc_macro2::{Ident, TokenStream};
 use quote::quote;
 
-use crate::Error;
 use crate::items::Item;
 use crate::names::{TypePath, doc};
 use crate::saga::LoadedSaga;
 use crate::types::Types;
+use crate::{Error, Options, service};
 
-pub(crate) fn render(sagas: &[LoadedSaga], types: &Types) -> Result<String, Error> {
+pub(crate) fn render(
+    sagas: &[LoadedSaga],
+    types: &Types,
+    options: &Options,
+) -> Result<String, Error> {
     let namespaces = namespace(types.items.iter().collect(), 0);
-    let sagas = sagas.iter().map(|saga| saga_module(saga, types));
+    let sagas = sagas.iter().map(|saga| saga_module(saga, types, options));
     // Users choose the names and shapes, and a service uses only some of them.
     let allow = quote! {
         #[allow(dead_code, unreachable_pub, unused_imports, unused_variables, non_camel_case_types)]
@@ -46,7 +50,7 @@ fn namespace(items: Vec<&Item>, depth: usize) -> TokenStream {
     code
 }
 
-fn saga_module(saga: &LoadedSaga, types: &Types) -> TokenStream {
+fn saga_module(saga: &LoadedSaga, types: &Types, options: &Options) -> TokenStream {
     let events = saga.sources.events.iter();
     let events: Vec<_> =
         events.filter_map(|it| types.resolve(&saga.folder, &it.name).ok()).collect();
@@ -55,7 +59,7 @@ fn saga_module(saga: &LoadedSaga, types: &Types) -> TokenStream {
         by_name.entry(&item.path.name).or_default().push(&item.path);
     }
     let unambiguous = by_name.values().filter(|paths| paths.len() == 1).map(|it| it[0].at_depth(2));
-    let module = saga.module();
+    let (module, services) = (saga.module(), service::generate(saga, types, options));
     let doc = doc(saga.sources.doc.as_deref(), &format!("The saga `{}`.", saga.contract.name));
     quote! {
         #doc
@@ -63,6 +67,7 @@ fn saga_module(saga: &LoadedSaga, types: &Types) -> TokenStream {
             // Through a glob, so that this module's own items win over a type of the same name.
             mod used { #(pub use #unambiguous;)* }
             pub use self::used::*;
+            #services
         }
     }
 }

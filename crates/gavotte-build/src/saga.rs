@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use gavotte_protocol::contract::{Contract, Sources};
+use gavotte_protocol::contract::{Contract, Sources, StepId};
 use gavotte_protocol::{Diagnostic, Diagnostics};
 use proc_macro2::Ident;
 
 use crate::folder::{self, CONTRACT};
 use crate::names::snake;
-use crate::types::Types;
+use crate::types::{Record, Types};
 
 pub(crate) struct LoadedSaga {
     pub(crate) folder: PathBuf,
@@ -73,7 +73,17 @@ impl LoadedSaga {
                     format!("`{}` has no array field `{}`", record.short_name(), for_each.field);
                 Some(self.fault(source.for_each_line.unwrap_or(source.line), cause, remedy))
             });
-        unresolved.chain(not_arrays).collect()
+        unresolved.chain(not_arrays).chain(crate::service::clashes(self)).collect()
+    }
+
+    /// An event that the contract names. Call it only once [`Self::faults`] has found none.
+    pub(crate) fn event<'t>(&self, types: &'t Types, name: &str) -> &'t Record {
+        types.resolve(&self.folder, name).expect("the contract's events were checked")
+    }
+
+    /// A step's `done` event, or for `None` the start event.
+    pub(crate) fn event_of<'t>(&self, types: &'t Types, step: Option<StepId>) -> &'t Record {
+        self.event(types, step.map_or(&self.contract.starts, |id| &self.contract.step(id).done))
     }
 
     pub(crate) fn fault(&self, line: usize, cause: String, remedy: String) -> Diagnostic {

@@ -22,13 +22,11 @@ pub(crate) struct Types {
 /// A record type, as a saga's module refers to it.
 pub(crate) struct Record {
     pub(crate) full_name: String,
-    #[expect(dead_code, reason = "for the service traits")]
     pub(crate) path: TypePath,
     /// Its array fields, by Avro name.
     pub(crate) arrays: BTreeMap<String, ArrayField>,
 }
 
-#[expect(dead_code, reason = "for the service traits")]
 pub(crate) struct ArrayField {
     pub(crate) rust_name: Ident,
     /// The elements' type, as written inside a saga's module.

@@ -80,6 +80,8 @@ pub enum Setback {
     Deferred(Duration),
     /// The provider took it and will answer later.
     Pending,
+    /// It has begun something, and will look again whether that has ended. It spends no retry.
+    Waiting,
     /// The provider says that no call under this key had an effect.
     NeverHappened,
 }
@@ -162,6 +164,13 @@ impl Row {
         match setback {
             Setback::Unknown => {}
             Setback::Pending => return Self { pending: true, not_before: now, ..row },
+            Setback::Waiting => {
+                let doubt = row.doubt.map(|doubt| Doubt {
+                    settles: self.doubt.map_or(now, |earlier| earlier.settles.max(now)),
+                    ..doubt
+                });
+                return Self { doubt, not_before: now, error: row.error, ..self.in_round(work) };
+            }
             Setback::Rejected => return Self { doubt: self.doubt, ..row }.given_up(work),
             Setback::NeverHappened => {
                 // The question was no attempt, and the call that it clears has waited already.

@@ -112,3 +112,13 @@ create table @.history (
     records bytea not null,
     primary key (id, saga, run)
 );
+
+-- The monitor's copy of failed attempts, as JSON.
+create table @.attempts (
+    run uuid not null,
+    at bigint not null,
+    -- Tells apart attempts that ended together, and makes a repeated report one row.
+    digest bigint not null,
+    report bytea not null,
+    primary key (run, at, digest)
+);

@@ -6,6 +6,7 @@
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
+use chrono::{DateTime, Utc};
 use gavotte_protocol::Timestamp;
 use tokio::time::Instant;
 
@@ -33,4 +34,8 @@ impl Clock {
     pub(crate) fn instant(&self, at: Timestamp) -> Instant {
         Instant::now() + at.since(self.now()).min(Duration::from_secs(60))
     }
+}
+
+pub(crate) fn to_date_time(at: Timestamp) -> DateTime<Utc> {
+    DateTime::from_timestamp_millis(at.0).unwrap_or_default()
 }

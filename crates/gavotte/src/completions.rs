@@ -5,10 +5,10 @@ use std::sync::Arc;
 use gavotte_protocol::record::{Record, RecordKind};
 use sqlx::PgTransaction;
 
+use crate::Error;
 use crate::handler::{Input, parse_key, to_record};
 use crate::runtime::Runtime;
 use crate::store::{OutboxRow, Write, patiently};
-use crate::Error;
 
 /// Completes this service's external steps, from any replica. Made by
 /// [`Service::completions`](crate::Service::completions); clones are cheap.
@@ -33,7 +33,11 @@ impl Completions {
     /// Gives the step that was called under `key` its event, or its decline. `I` names the handler
     /// by its argument's type. A completion may come before the handler has returned
     /// [`pending`](crate::pending), and is kept.
-    pub async fn complete<I: Input>(&self, key: &str, answer: Result<I::Done, I::Declined>) -> Result<Completion, Error> {
+    pub async fn complete<I: Input>(
+        &self,
+        key: &str,
+        answer: Result<I::Done, I::Declined>,
+    ) -> Result<Completion, Error> {
         let mut tx = patiently(self.0.store.begin()).await?;
         let completion = self.complete_in::<I>(&mut tx, key, answer).await?;
         tx.commit().await?;
@@ -50,9 +54,12 @@ impl Completions {
     ) -> Result<Completion, Error> {
         let Runtime { store, outbox, catalog, .. } = &*self.0;
         let Some(key) = parse_key(key) else { return Ok(Completion::UnknownKey) };
-        let Some((read, address)) = store.lock_call(tx, key).await? else { return Ok(Completion::UnknownKey) };
+        let Some((read, address)) = store.lock_call(tx, key).await? else {
+            return Ok(Completion::UnknownKey);
+        };
         let contract = catalog.contract(address.contract);
-        let contract = contract.ok_or_else(|| Error::kafka("give this saga's contract", "it is not in the catalog"))?;
+        let contract = contract
+            .ok_or_else(|| Error::kafka("give this saga's contract", "it is not in the catalog"))?;
         let step = contract.steps.get(key.slot.step.index());
         if step.is_none_or(|step| (step.name.as_str(), key.undo) != (I::STEP, I::UNDO)) {
             return Ok(Completion::UnknownKey);
@@ -60,15 +67,26 @@ impl Completions {
 
         let topic = outbox.topic(&address.saga);
         let record = to_record(&topic, &contract, key, &answer)?;
-        let result = |record: &Record| -> (RecordKind, bytes::Bytes) { (record.envelope.kind, record.payload.clone()) };
+        let result = |record: &Record| -> (RecordKind, bytes::Bytes) {
+            (record.envelope.kind, record.payload.clone())
+        };
         if let Some(earlier) = &read.row.record {
-            return Ok(if result(earlier) == result(&record) { Completion::Repeated } else { Completion::TooLate });
+            return Ok(if result(earlier) == result(&record) {
+                Completion::Repeated
+            } else {
+                Completion::TooLate
+            });
         }
         let row = read.row.ended(record.clone());
         let record = row.record.clone().unwrap_or(record);
         store.write_steps(tx, &mut [Write { key, read: read.version, row, address: None }]).await?;
 
-        let row = OutboxRow { saga: topic.saga.clone(), partition: address.partition, id: address.id.into(), record };
+        let row = OutboxRow {
+            saga: topic.saga.clone(),
+            partition: address.partition,
+            id: address.id.into(),
+            record,
+        };
         store.enqueue(tx, &row, outbox.due()).await?;
         outbox.expect([row]);
         Ok(Completion::Accepted)

@@ -16,7 +16,9 @@ pub enum Error {
     #[error(transparent)]
     Config(#[from] ConfigError),
     /// librdkafka refused a setting.
-    #[error("Kafka setting `{key}` is refused: {cause}; correct it under [kafka] or in GAVOTTE_KAFKA_*")]
+    #[error(
+        "Kafka setting `{key}` is refused: {cause}; correct it under [kafka] or in GAVOTTE_KAFKA_*"
+    )]
     KafkaSetting {
         /// The setting.
         key: String,
@@ -55,7 +57,9 @@ pub enum Error {
         cause: String,
     },
     /// An existing topic could lose records.
-    #[error("topic `{topic}` has {setting} = {found}, so it could lose records; set it to {needed}")]
+    #[error(
+        "topic `{topic}` has {setting} = {found}, so it could lose records; set it to {needed}"
+    )]
     UnsafeTopic {
         /// The topic.
         topic: String,
@@ -89,7 +93,9 @@ pub enum Error {
         limit: usize,
     },
     /// An array that a `for_each` step runs over is too long.
-    #[error("field `{field}` has {count} items, over the limit of {limit} for `for_each`; split the saga")]
+    #[error(
+        "field `{field}` has {count} items, over the limit of {limit} for `for_each`; split the saga"
+    )]
     TooManyItems {
         /// The array's field.
         field: String,
@@ -98,8 +104,15 @@ pub enum Error {
         /// The most items.
         limit: u32,
     },
+    /// The outbox is too far behind; see [`Sagas::refusing_when_behind`](crate::Sagas::refusing_when_behind).
+    #[error(
+        "the outbox is {0:?} behind, so the saga was not started; check Kafka, and try again later"
+    )]
+    Behind(std::time::Duration),
     /// No such saga was started here, or it has been pruned.
-    #[error("there is no `{saga}` saga with id {id:?}; it was never committed, or is past its retention")]
+    #[error(
+        "there is no `{saga}` saga with id {id:?}; it was never committed, or is past its retention"
+    )]
     UnknownSaga {
         /// The saga's type.
         saga: String,

@@ -1,6 +1,50 @@
 //! Choreographed sagas on Kafka and PostgreSQL.
+//!
+//! A contract declares a saga, `gavotte-build` turns it into one trait for each service, and a
+//! [`Service`] runs the handlers that implement it. [`Sagas`] starts sagas, waits for them and
+//! cancels them. The manual is in the repository's `docs/` folder.
 
-mod config;
-
-pub use config::{Config, ConfigError, ExposeSecret, SecretString};
 pub mod avro;
+mod cause;
+mod clock;
+mod completions;
+mod config;
+mod diagnostics;
+mod driver;
+mod error;
+mod executor;
+mod handler;
+mod kafka;
+pub mod monitor;
+mod outbox;
+mod runtime;
+mod saga;
+mod sagas;
+mod service;
+mod startup;
+mod store;
+mod telemetry;
+
+pub use cause::{Cause, CauseKind};
+pub use completions::{Completion, Completions};
+pub use config::{Config, ConfigError, ExposeSecret, SecretString};
+pub use error::{BoxError, Error, Halt};
+pub use gavotte_protocol::Retry;
+pub use gavotte_protocol::record::{IdError, MAX_ID_BYTES};
+pub use handler::{
+    Attempted, Batch, Call, Input, Never, Participant, Reconcile, Reply, Step, StepError, Tx, Undo,
+    answer, decline, defer, pending, refused, rejected,
+};
+pub use saga::Saga;
+pub use sagas::{
+    Cancellation, Cancelling, OnStart, OnStartBatch, Outcome, Sagas, Start, Started, Starter,
+};
+pub use service::{Halted, Health, Probe, Running, Service, shutdown_signal};
+pub use telemetry::trace_context;
+
+/// What generated code needs. Not for users.
+#[doc(hidden)]
+pub mod generated {
+    pub use crate::handler::{InputError, Reader};
+    pub use crate::saga::AnyEvent;
+}

@@ -26,6 +26,8 @@ const LEASE: Duration = Duration::from_secs(2);
 const ADOPT_INTERVAL: Duration = Duration::from_secs(1);
 const PAGE: usize = 512;
 
+const DELAY_INTERVAL: Duration = Duration::from_millis(250);
+
 /// The first look for a commit that nobody announced. Later looks are twice as far apart.
 const FIRST_LOOK: Duration = Duration::from_millis(4);
 
@@ -50,6 +52,9 @@ pub(crate) struct Outbox {
     written: Notify,
     committed: Notify,
     sent: Arc<Sent>,
+    delay_wanted: Notify,
+    /// How long the oldest start in the table had waited when it was last looked at.
+    delay: Mutex<Duration>,
 }
 
 /// The rows that were given to the publisher and are still in the table.
@@ -80,7 +85,12 @@ impl Receipt for Sent {
 }
 
 impl Outbox {
-    pub(crate) fn new(namespace: &str, clock: Arc<Clock>, store: Arc<Store>, publisher: Arc<Publisher>) -> Self {
+    pub(crate) fn new(
+        namespace: &str,
+        clock: Arc<Clock>,
+        store: Arc<Store>,
+        publisher: Arc<Publisher>,
+    ) -> Self {
         Self {
             namespace: namespace.to_owned(),
             clock,
@@ -91,6 +101,8 @@ impl Outbox {
             written: Notify::new(),
             committed: Notify::new(),
             sent: Arc::default(),
+            delay_wanted: Notify::new(),
+            delay: Mutex::default(),
         }
     }
 
@@ -125,10 +137,16 @@ impl Outbox {
     /// Sends rows that are known to be committed.
     pub(crate) fn send(&self, rows: impl IntoIterator<Item = OutboxRow>) {
         let mut sent = self.sent.rows.locked();
-        let new = rows.into_iter().filter(|row| sent.all.len() < MOST_IN_FLIGHT && sent.all.insert(row.key()));
+        let new = rows
+            .into_iter()
+            .filter(|row| sent.all.len() < MOST_IN_FLIGHT && sent.all.insert(row.key()));
         let outgoing: Vec<Outgoing> = new
-            .map(|OutboxRow { saga, partition, id, record }| {
-                Outgoing { topic: self.topic(&saga), partition, id, record, receipt: Some(self.sent.clone()) }
+            .map(|OutboxRow { saga, partition, id, record }| Outgoing {
+                topic: self.topic(&saga),
+                partition,
+                id,
+                record,
+                receipt: Some(self.sent.clone()),
             })
             .collect();
         drop(sent);
@@ -136,7 +154,26 @@ impl Outbox {
     }
 
     pub(crate) async fn relay(&self) {
-        tokio::join!(self.watch_commits(), self.sweep(), self.adopt());
+        tokio::join!(self.watch_commits(), self.sweep(), self.adopt(), self.watch_delay());
+    }
+
+    /// Keeps [`Outbox::delay`] current from now on.
+    pub(crate) fn measure_delay(&self) {
+        self.delay_wanted.notify_one();
+    }
+
+    pub(crate) fn delay(&self) -> Duration {
+        *self.delay.locked()
+    }
+
+    async fn watch_delay(&self) {
+        self.delay_wanted.notified().await;
+        loop {
+            let oldest = persist("read the outbox", || patiently(self.store.oldest_start())).await;
+            *self.delay.locked() =
+                oldest.map(|run| self.clock.now().since(run.created_at())).unwrap_or_default();
+            sleep(DELAY_INTERVAL).await;
+        }
     }
 
     /// Sends what has committed, and deletes what was delivered, before the service stops.

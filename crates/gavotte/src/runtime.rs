@@ -9,6 +9,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::Config;
 use crate::clock::Clock;
+use crate::diagnostics::Diagnostics;
 use crate::executor::Connections;
 use crate::kafka::{Admin, Catalog, Publisher, Settings};
 use crate::outbox::Outbox;
@@ -25,6 +26,7 @@ pub(crate) struct Runtime {
     pub(crate) admin: Admin,
     pub(crate) catalog: Arc<Catalog>,
     pub(crate) publisher: Arc<Publisher>,
+    pub(crate) diagnostics: Diagnostics,
     pub(crate) outbox: Arc<Outbox>,
     pub(crate) health: Mutex<Health>,
     /// What shutdown waits for: sessions, and work that has begun.

@@ -78,7 +78,9 @@ pub(crate) fn counts(
     fields
         .map(|(step, field)| match event.items_in(field) {
             Some(count) if count <= MAX_ITEMS as usize => Ok((step, count as u32)),
-            Some(count) => Err(Error::TooManyItems { field: field.clone(), count, limit: MAX_ITEMS }),
+            Some(count) => {
+                Err(Error::TooManyItems { field: field.clone(), count, limit: MAX_ITEMS })
+            }
             None => Err(Error::Wiring(format!(
                 "event `{}` has no array `{field}`, which this saga's contract runs a step over; \
                  keep the field until such sagas have ended",

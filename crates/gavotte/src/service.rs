@@ -31,6 +31,17 @@ pub struct Running {
     _stop_on_drop: DropGuard,
 }
 
+/// Tells how a running service is doing. Clones are cheap.
+#[derive(Clone)]
+pub struct Probe(Arc<Runtime>);
+
+impl Probe {
+    /// How the service is doing.
+    pub fn health(&self) -> Health {
+        self.0.health.locked().clone()
+    }
+}
+
 /// How a running service is doing.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
@@ -108,7 +119,10 @@ impl Service {
         }
         let (contract, part) = self.part(definition).await?;
         if !part.handlers.is_empty() {
-            return Err(Error::Wiring(format!("`{service}` was given handlers for saga `{}` twice; serve them once", contract.name)));
+            return Err(Error::Wiring(format!(
+                "`{service}` was given handlers for saga `{}` twice; serve them once",
+                contract.name
+            )));
         }
         let scene = Scene { topic: part.topic.clone(), schemas: runtime.catalog.schemas.clone() };
         part.handlers = Handlers::new(&runtime, contract, scene, handlers);
@@ -127,7 +141,13 @@ impl Service {
         }
         let (contract, part) = self.part(definition).await?;
         let (topic, outcomes) = (part.topic.clone(), part.outcomes.clone());
-        Ok(Sagas::new(Client { runtime, contract: contract.clone(), topic, outcomes }))
+        Ok(Sagas::new(Client {
+            runtime,
+            contract: contract.clone(),
+            topic,
+            outcomes,
+            most_delay: None,
+        }))
     }
 
     /// The handle with which this service completes its pending steps.
@@ -160,15 +180,31 @@ impl Service {
         let index = match self.parts.iter().position(|(known, _)| known.name == contract.name) {
             Some(index) if self.parts[index].0 == contract => index,
             Some(_) => {
-                return Err(Error::Wiring(format!("two different contracts are named `{}`; link only one", contract.name)));
+                return Err(Error::Wiring(format!(
+                    "two different contracts are named `{}`; link only one",
+                    contract.name
+                )));
             }
             None => {
                 let topic = runtime.outbox.topic(&contract.name);
-                startup::once_up(|| runtime.admin.prepare_saga_topic(&topic, runtime.config.partitions)).await?;
-                startup::once_up(|| runtime.catalog.publish(&runtime.settings, &contract, &definition.schemas)).await?;
-                let keeps = if contract.service == runtime.name { Keeps::Starts } else { Keeps::Nothing };
-                let (role, outcomes) = (Role::Participant(runtime.name.clone()), Outcomes::new(runtime, topic.saga.clone()));
-                self.parts.push((contract, Part { topic, role, handlers: Handlers::default(), outcomes, keeps }));
+                startup::once_up(|| {
+                    runtime.admin.prepare_saga_topic(&topic, runtime.config.partitions)
+                })
+                .await?;
+                startup::once_up(|| {
+                    runtime.catalog.publish(&runtime.settings, &contract, &definition.schemas)
+                })
+                .await?;
+                let keeps =
+                    if contract.service == runtime.name { Keeps::Starts } else { Keeps::Nothing };
+                let (role, outcomes) = (
+                    Role::Participant(runtime.name.clone()),
+                    Outcomes::new(runtime, topic.saga.clone()),
+                );
+                self.parts.push((
+                    contract,
+                    Part { topic, role, handlers: Handlers::default(), outcomes, keeps },
+                ));
                 self.parts.len() - 1
             }
         };
@@ -179,7 +215,12 @@ impl Service {
 impl Running {
     /// How the service is doing.
     pub fn health(&self) -> Health {
-        self.runtime.health.locked().clone()
+        self.probe().health()
+    }
+
+    /// A handle that tells [`health`](Self::health) elsewhere, such as in an HTTP handler.
+    pub fn probe(&self) -> Probe {
+        Probe(self.runtime.clone())
     }
 
     /// Hands over its partitions, lets work that has begun finish, and delivers its records, all
@@ -195,7 +236,10 @@ impl Running {
         };
         match timeout(runtime.config.shutdown_grace, drain).await {
             Ok(()) => tracing::info!(service = runtime.name, "stopped"),
-            Err(_) => tracing::warn!(service = runtime.name, "stopped at the end of its grace, with work left to the next owner"),
+            Err(_) => tracing::warn!(
+                service = runtime.name,
+                "stopped at the end of its grace, with work left to the next owner"
+            ),
         }
     }
 }
@@ -204,7 +248,8 @@ impl Running {
 pub fn shutdown_signal() -> Result<impl Future<Output = ()> + Send + 'static, Error> {
     use tokio::signal::unix::{SignalKind, signal};
 
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::clock::Clock;
+use crate::diagnostics::Diagnostics;
 use crate::executor::Connections;
 use crate::kafka::{Admin, Catalog, Publisher, Settings};
 use crate::outbox::Outbox;
@@ -29,7 +30,8 @@ pub(crate) async fn connect(name: &str, config: Config) -> Result<(Arc<Runtime>,
     check_name(name)?;
     config.check()?;
     let options: PgConnectOptions = config.database_url.expose_secret().parse()?;
-    let pool = PgPoolOptions::new().max_connections(config.connections).connect_lazy_with(options.clone());
+    let pool =
+        PgPoolOptions::new().max_connections(config.connections).connect_lazy_with(options.clone());
     // Our statements hold events, which do not belong in logs.
     let options = options.disable_statement_logging();
 
@@ -38,7 +40,8 @@ pub(crate) async fn connect(name: &str, config: Config) -> Result<(Arc<Runtime>,
     let (publisher, publishing) = Publisher::new(&settings).await?;
 
     let store = Arc::new(Store::new(options.clone(), name));
-    once_up(|| async { Ok(sqlx::Connection::close(patiently(options.connect()).await?).await?) }).await?;
+    once_up(|| async { Ok(sqlx::Connection::close(patiently(options.connect()).await?).await?) })
+        .await?;
     store.migrate().await?;
     let clock = Arc::new(Clock::new(store.now().await?));
 
@@ -48,11 +51,22 @@ pub(crate) async fn connect(name: &str, config: Config) -> Result<(Arc<Runtime>,
     let caught_up = timeout(STARTUP_PATIENCE, catalog.until_caught_up()).await;
     caught_up.map_err(|late| Error::kafka(format!("read `{}`", catalog.topic), late))?;
 
+    let diagnostics = Diagnostics::new(&config.namespace);
+    once_up(|| admin.prepare_diagnostics_topic(&diagnostics.topic)).await?;
+
     let stopped = CancellationToken::new();
     let runtime = Arc::new(Runtime {
         name: name.to_owned(),
-        connections: Arc::new(Connections::new(options, (config.connections - BOOKKEEPING_CONNECTIONS) as usize)),
-        outbox: Arc::new(Outbox::new(&config.namespace, clock.clone(), store.clone(), publisher.clone())),
+        connections: Arc::new(Connections::new(
+            options,
+            (config.connections - BOOKKEEPING_CONNECTIONS) as usize,
+        )),
+        outbox: Arc::new(Outbox::new(
+            &config.namespace,
+            clock.clone(),
+            store.clone(),
+            publisher.clone(),
+        )),
         health: Mutex::default(),
         work: TaskTracker::new(),
         stopping: stopped.child_token(),
@@ -64,6 +78,7 @@ pub(crate) async fn connect(name: &str, config: Config) -> Result<(Arc<Runtime>,
         admin,
         catalog,
         publisher,
+        diagnostics,
     });
     runtime.spawn_chore(publishing);
     let chores = runtime.clone();
@@ -82,7 +97,9 @@ fn check_name(name: &str) -> Result<(), Error> {
 }
 
 /// Repeats a step of start-up while Kafka or PostgreSQL may merely not be up yet.
-pub(crate) async fn once_up<T, F: Future<Output = Result<T, Error>>>(step: impl Fn() -> F) -> Result<T, Error> {
+pub(crate) async fn once_up<T, F: Future<Output = Result<T, Error>>>(
+    step: impl Fn() -> F,
+) -> Result<T, Error> {
     let (began, mut pause) = (Instant::now(), Duration::from_millis(20));
     loop {
         let error = match step().await {

@@ -169,6 +169,18 @@ pub struct ForEach {
     pub field: String,
 }
 
+impl Step {
+    /// Whether its handler is given the result of the step `other`.
+    pub fn sees(&self, other: StepId, contract: &Contract) -> bool {
+        match self.phase {
+            Phase::FollowUp(When::Completed) => {
+                !matches!(contract.step(other).phase, Phase::FollowUp(_))
+            }
+            _ => self.ancestors.binary_search(&other).is_ok(),
+        }
+    }
+}
+
 impl Contract {
     /// The steps with their ids.
     pub fn numbered(&self) -> impl Iterator<Item = (StepId, &Step)> {

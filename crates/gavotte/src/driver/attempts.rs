@@ -29,7 +29,12 @@ pub(super) struct ExternalStep {
 }
 
 impl ExternalStep {
-    pub(super) fn new(journal: Journal, code: ExternalFn, reconcile: Option<ExternalFn>, concurrency: Option<usize>) -> Self {
+    pub(super) fn new(
+        journal: Journal,
+        code: ExternalFn,
+        reconcile: Option<ExternalFn>,
+        concurrency: Option<usize>,
+    ) -> Self {
         journal.runtime.connections.allow(journal.policy.time_limit);
         let turns = concurrency.unwrap_or(USUAL_CONCURRENCY).min(1 << 20);
         let room = Arc::new(Semaphore::new(turns + MOST_WAITING));
@@ -52,14 +57,21 @@ impl ExternalStep {
     async fn run(&self, job: Job) {
         let mut lease = self.journal.runtime.connections.lease();
         if let Some((job, plan)) = self.journal.screen(&mut lease, vec![job], false).await.pop() {
-            let code = self.reconcile.as_ref().filter(|_| plan == Plan::Reconcile).unwrap_or(&self.code);
+            let code =
+                self.reconcile.as_ref().filter(|_| plan == Plan::Reconcile).unwrap_or(&self.code);
             lease = self.attempt(lease, job, code, plan == Plan::Attempt).await;
         }
         lease.release().await;
     }
 
     /// `acts` is false for a question to the provider, which needs no journal entry.
-    async fn attempt(&self, mut lease: Lease, mut job: Job, code: &ExternalFn, acts: bool) -> Lease {
+    async fn attempt(
+        &self,
+        mut lease: Lease,
+        mut job: Job,
+        code: &ExternalFn,
+        acts: bool,
+    ) -> Lease {
         let Journal { runtime, policy, scene } = &self.journal;
         lease.acquire().await;
         let began = runtime.clock.now();
@@ -78,7 +90,7 @@ impl ExternalStep {
 
         // The time limit counts from the journal's entry, which is what an undo waits out.
         let time_left = (began + policy.time_limit).since(runtime.clock.now());
-        let mut call = Call::new(job.work.key(), attempt, lease);
+        let mut call = Call::new(job.work.key(), attempt, time_left, lease);
         let answer = guard(time_left, code(&mut call, &job.work, scene)).await;
         let mut lease = call.lease;
         let failure = match lease.vet(answer) {
@@ -91,7 +103,7 @@ impl ExternalStep {
             },
             Err(failure) => failure,
         };
-        if failure.setback != Some(Setback::Pending) {
+        if !matches!(failure.setback, Some(Setback::Pending | Setback::Waiting)) {
             let _outage = lease.rollback().await;
         }
         let usual = if acts { Setback::Unknown } else { Setback::Refused(Duration::ZERO) };
@@ -100,21 +112,33 @@ impl ExternalStep {
         lease
     }
 
-    async fn journal_call(&self, lease: &mut Lease, job: &Job, calling: Row, address: &Address) -> sqlx::Result<()> {
+    async fn journal_call(
+        &self,
+        lease: &mut Lease,
+        job: &Job,
+        calling: Row,
+        address: &Address,
+    ) -> sqlx::Result<()> {
         let write = Write { address: Some(address), ..job.write(calling) };
         self.journal.commit(lease, vec![write], false).await
     }
 
     /// The provider's answer may not be had again, so it outlasts an outage of the database, unless
     /// the handler's own writes were lost in it.
-    async fn commit_answer(&self, lease: &mut Lease, job: &Job, record: Record) -> Result<Record, Failure> {
+    async fn commit_answer(
+        &self,
+        lease: &mut Lease,
+        job: &Job,
+        record: Record,
+    ) -> Result<Record, Failure> {
         if !matches!(record.envelope.kind, RecordKind::Done | RecordKind::Undone) {
             let _outage = lease.rollback().await;
         }
         let has_writes = lease.is_in_use();
         let row = job.ended(record.clone());
         loop {
-            let Err(error) = self.journal.commit(lease, vec![job.write(row.clone())], false).await else {
+            let Err(error) = self.journal.commit(lease, vec![job.write(row.clone())], false).await
+            else {
                 return Ok(row.record.unwrap_or(record));
             };
             match Trouble::of_statement(lease, error) {

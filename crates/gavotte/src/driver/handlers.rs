@@ -31,7 +31,12 @@ enum Runner {
 }
 
 impl Handlers {
-    pub(crate) fn new(runtime: &Arc<Runtime>, contract: &Contract, scene: Scene, handlers: Vec<Handler>) -> Self {
+    pub(crate) fn new(
+        runtime: &Arc<Runtime>,
+        contract: &Contract,
+        scene: Scene,
+        handlers: Vec<Handler>,
+    ) -> Self {
         let scene = Arc::new(scene);
         let runners = handlers.into_iter().map(|handler| {
             let deadline = contract.find(handler.step).map(|step| contract.step(step).deadline);
@@ -44,9 +49,12 @@ impl Handlers {
             };
             let journal = Journal { runtime: runtime.clone(), policy, scene: scene.clone() };
             let runner = match handler.code {
-                Code::External(code) => {
-                    Runner::External(Arc::new(ExternalStep::new(journal, code, handler.reconcile, handler.concurrency)))
-                }
+                Code::External(code) => Runner::External(Arc::new(ExternalStep::new(
+                    journal,
+                    code,
+                    handler.reconcile,
+                    handler.concurrency,
+                ))),
                 Code::Local(code) => {
                     let shape = match code {
                         LocalCode::Batch(_) => Shape::Batch,
@@ -55,7 +63,13 @@ impl Handlers {
                     };
                     // A step and its undo touch the same rows, so their groups take turns as one.
                     let name = format!("{}.{}", contract.name, handler.step);
-                    Runner::Local(Lane::new(runtime, &name, LocalStep { journal, code }, shape, handler.concurrency))
+                    Runner::Local(Lane::new(
+                        runtime,
+                        &name,
+                        LocalStep { journal, code },
+                        shape,
+                        handler.concurrency,
+                    ))
                 }
             };
             (handler.step, handler.undo, runner)
@@ -85,7 +99,10 @@ impl Handlers {
             None => {
                 let facts = &job.work.facts;
                 tracing::error!(
-                    saga = facts.contract.name, id = &*facts.id, step, undo,
+                    saga = facts.contract.name,
+                    id = &*facts.id,
+                    step,
+                    undo,
                     "this service owns a step that it has no handler for; the saga waits for a release that has one"
                 );
                 job.finish(Some(runtime.clock.now() + NO_HANDLER_PAUSE));

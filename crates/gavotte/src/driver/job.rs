@@ -10,6 +10,8 @@ use gavotte_protocol::record::{Record, RecordKind};
 use gavotte_protocol::work::{Work, WorkKey};
 
 use super::partition::Place;
+use crate::clock::to_date_time;
+use crate::diagnostics::Attempt;
 use crate::error::describe;
 use crate::executor::Lease;
 use crate::handler::{Failure, Scene};
@@ -51,12 +53,19 @@ pub(super) struct Journal {
 impl Journal {
     /// Does whatever the rows call for short of running a handler, and returns the jobs that need
     /// one, each with its plan.
-    pub(super) async fn screen(&self, lease: &mut Lease, mut jobs: Vec<Job>, reread: bool) -> Vec<(Job, Plan)> {
+    pub(super) async fn screen(
+        &self,
+        lease: &mut Lease,
+        mut jobs: Vec<Job>,
+        reread: bool,
+    ) -> Vec<(Job, Plan)> {
         jobs.retain(|job| job.place.is_ours());
         if reread || jobs.iter().any(|job| job.work.resumed) {
             let keys: Vec<WorkKey> = jobs.iter().map(|job| job.work.key()).collect();
             match patiently(self.runtime.store.read_steps(&keys)).await {
-                Ok(mut rows) => jobs.iter_mut().for_each(|job| job.read = rows.remove(&job.work.key()).unwrap_or_default()),
+                Ok(mut rows) => jobs
+                    .iter_mut()
+                    .for_each(|job| job.read = rows.remove(&job.work.key()).unwrap_or_default()),
                 Err(error) => {
                     tracing::warn!(%error, "could not read steps, and will try again");
                     jobs.drain(..).for_each(|job| self.postpone(&job));
@@ -80,13 +89,23 @@ impl Journal {
     }
 
     /// Writes rows, and commits the lease's transaction with them.
-    pub(super) async fn commit(&self, lease: &mut Lease, mut writes: Vec<Write<'_>>, more: bool) -> sqlx::Result<()> {
+    pub(super) async fn commit(
+        &self,
+        lease: &mut Lease,
+        mut writes: Vec<Write<'_>>,
+        more: bool,
+    ) -> sqlx::Result<()> {
         let store = &self.runtime.store;
         let statement = store.step_statement(&writes);
         if statement.is_none() {
             let limit = lease.patience();
-            let written = within(limit, store.write_steps(lease.connection().await?, &mut writes)).await;
-            written.inspect_err(|error| if is_outage(error) { lease.discard() })?;
+            let written =
+                within(limit, store.write_steps(lease.connection().await?, &mut writes)).await;
+            written.inspect_err(|error| {
+                if is_outage(error) {
+                    lease.discard()
+                }
+            })?;
         }
         lease.commit(&statement.unwrap_or_default(), more).await
     }
@@ -111,23 +130,47 @@ impl Journal {
     }
 
     /// The row after a failed attempt. `usual` is what a plain error means for this kind of step.
-    pub(super) fn set_back(&self, job: &Job, began: Timestamp, failure: &Failure, usual: Setback) -> Row {
+    pub(super) fn set_back(
+        &self,
+        job: &Job,
+        began: Timestamp,
+        failure: &Failure,
+        usual: Setback,
+    ) -> Row {
         let (setback, error) = (failure.setback.unwrap_or(usual), describe(&*failure.error));
-        let row = job.read.row.set_back(&job.work, &self.policy, (began, self.runtime.clock.now()), setback, &error);
+        let Runtime { clock, diagnostics, publisher, .. } = &*self.runtime;
+        let now = clock.now();
+        let mut row = job.read.row.set_back(&job.work, &self.policy, (began, now), setback, &error);
+        row.not_before = row.not_before.max(now + failure.retry_after);
         let (work, facts) = (&job.work, &job.work.facts);
-        let (saga, id, step, undo) = (&facts.contract.name, &*facts.id, &work.step().name, work.is_undo());
+        let (saga, id, step, undo) =
+            (&facts.contract.name, &*facts.id, &work.step().name, work.is_undo());
         match setback {
-            Setback::Pending | Setback::NeverHappened => {}
+            Setback::Pending | Setback::Waiting | Setback::NeverHappened => {}
             Setback::Deferred(_) if row.error == job.read.row.error => {}
-            Setback::Deferred(_) => tracing::info!(saga, id, step, undo, reason = error, "a step is deferred"),
-            _ => tracing::warn!(saga, id, step, undo, attempt = row.attempts, error, "an attempt failed"),
+            Setback::Deferred(_) => {
+                tracing::info!(saga, id, step, undo, reason = error, "a step is deferred")
+            }
+            _ => {
+                let (attempt, capture) = (row.attempts, failure.capture.clone());
+                tracing::warn!(saga, id, step, undo, attempt, error, "an attempt failed");
+                let (at, step, item) = (to_date_time(now), step.clone(), work.slot.item);
+                diagnostics.report(
+                    publisher,
+                    facts.run,
+                    Attempt { at, step, item, undo, attempt, error, capture },
+                );
+            }
         }
         row
     }
 
     /// A write failed. If another instance wrote the row first, reading it again tells what to do.
     pub(super) fn lost(&self, job: &Job, error: &sqlx::Error) {
-        if error.as_database_error().is_some_and(|error| error.code().is_some_and(|code| code.starts_with("23"))) {
+        if error
+            .as_database_error()
+            .is_some_and(|error| error.code().is_some_and(|code| code.starts_with("23")))
+        {
             job.finish(Some(Timestamp::default()));
         } else {
             tracing::warn!(id = &*job.work.facts.id, %error, "could not write a step, and will try again");

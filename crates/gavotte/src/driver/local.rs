@@ -23,13 +23,24 @@ impl Handling for LocalStep {
     }
 
     async fn screen(&self, lease: &mut Lease, jobs: Vec<Job>, after_failure: bool) -> Vec<Job> {
-        self.journal.screen(lease, jobs, after_failure).await.into_iter().map(|(job, _)| job).collect()
+        self.journal
+            .screen(lease, jobs, after_failure)
+            .await
+            .into_iter()
+            .map(|(job, _)| job)
+            .collect()
     }
 
-    async fn handle(&self, tx: &mut Tx, jobs: &[Job]) -> Result<Vec<Result<Record, Failure>>, Failure> {
+    async fn handle(
+        &self,
+        tx: &mut Tx,
+        jobs: &[Job],
+    ) -> Result<Vec<Result<Record, Failure>>, Failure> {
         let scene = &self.journal.scene;
         match &self.code {
-            LocalCode::Batch(batch) => batch(tx, jobs.iter().map(|job| &job.work).collect(), scene).await,
+            LocalCode::Batch(batch) => {
+                batch(tx, jobs.iter().map(|job| &job.work).collect(), scene).await
+            }
             LocalCode::Each(each) => Ok(vec![each(tx, &jobs[0].work, scene).await]),
         }
     }
@@ -38,8 +49,14 @@ impl Handling for LocalStep {
         matches!(record.envelope.kind, RecordKind::Done | RecordKind::Undone)
     }
 
-    async fn commit(&self, lease: &mut Lease, done: &[(Job, Record)], more: bool) -> sqlx::Result<()> {
-        let writes = done.iter().map(|(job, record)| job.write(job.ended(record.clone()))).collect();
+    async fn commit(
+        &self,
+        lease: &mut Lease,
+        done: &[(Job, Record)],
+        more: bool,
+    ) -> sqlx::Result<()> {
+        let writes =
+            done.iter().map(|(job, record)| job.write(job.ended(record.clone()))).collect();
         self.journal.commit(lease, writes, more).await
     }
 
@@ -50,7 +67,9 @@ impl Handling for LocalStep {
     async fn failed(&self, lease: &mut Lease, job: Job, trouble: Trouble) {
         let Trouble::Handler(mut failure) = trouble else { return self.journal.postpone(&job) };
         // The failure may only mean that the step has its verdict already.
-        let Some((job, _)) = self.journal.screen(lease, vec![job], true).await.pop() else { return };
+        let Some((job, _)) = self.journal.screen(lease, vec![job], true).await.pop() else {
+            return;
+        };
         if failure.setback == Some(Setback::Pending) {
             failure = Failure::new(Some(Setback::Rejected), "only an external step can be pending");
         }

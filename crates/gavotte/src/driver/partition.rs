@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gavotte_protocol::Timestamp;
-use gavotte_protocol::machine::{Alert, Checkpoint, Effect, Input, Limits, Load, Machine, Role, Takeover};
+use gavotte_protocol::machine::{
+    Alert, Checkpoint, Effect, Input, Limits, Load, Machine, Role, Takeover,
+};
 use gavotte_protocol::record::Record;
 use gavotte_protocol::work::{Work, WorkKey};
 use tokio::sync::mpsc;
@@ -60,7 +62,8 @@ impl Place {
     }
 
     fn report(&self, news: News) {
-        let _session_over = self.events.send(Event { partition: self.partition, epoch: self.log.epoch, news });
+        let _session_over =
+            self.events.send(Event { partition: self.partition, epoch: self.log.epoch, news });
     }
 
     pub(super) fn outgoing(&self, id: Arc<str>, record: Record) -> Outgoing {
@@ -99,16 +102,32 @@ impl Partition {
         let config = &runtime.config;
         let interval = config.checkpoint_interval;
         let limits = Limits {
-            checkpoint_interval: if part.role == Role::Monitor { interval / MONITOR_HASTE } else { interval },
+            checkpoint_interval: if part.role == Role::Monitor {
+                interval / MONITOR_HASTE
+            } else {
+                interval
+            },
             save_after: interval * SAVE_AFTER_INTERVALS,
             evict_after: config.evict_after,
             resident_sagas: config.resident_sagas,
         };
         let machine = Machine::new(part.role.clone(), limits, takeover, runtime.clock.now());
         let given_up = runtime.stopping.child_token();
-        let place = Arc::new(Place { topic: part.topic.clone(), partition, log, events, given_up: given_up.clone() });
+        let place = Arc::new(Place {
+            topic: part.topic.clone(),
+            partition,
+            log,
+            events,
+            given_up: given_up.clone(),
+        });
         let context = Context { runtime, part, place };
-        let mut owned = Self { context, machine, effects: Vec::new(), prune_at: None, _gives_up: given_up.drop_guard() };
+        let mut owned = Self {
+            context,
+            machine,
+            effects: Vec::new(),
+            prune_at: None,
+            _gives_up: given_up.drop_guard(),
+        };
         owned.plan_pruning();
         owned.learn_contracts();
         owned
@@ -143,7 +162,8 @@ impl Partition {
 
     pub(super) fn plan_pruning(&mut self) {
         let runtime = &self.context.runtime;
-        self.prune_at = Some(runtime.clock.now() + (runtime.config.retention / 2).min(LONGEST_PRUNE_INTERVAL));
+        self.prune_at =
+            Some(runtime.clock.now() + (runtime.config.retention / 2).min(LONGEST_PRUNE_INTERVAL));
     }
 
     pub(super) fn handle(&mut self, input: Input) {
@@ -170,33 +190,59 @@ impl Partition {
             Effect::Publish(id, record) => runtime.publisher.send([place.outgoing(id, record)]),
             Effect::Load(load) => self.spawn(self.context.clone().load(load)),
             Effect::Verify(keys) => self.spawn(self.context.clone().verify(keys)),
-            Effect::Checkpoint(checkpoint) => self.spawn(self.context.clone().checkpoint(checkpoint)),
+            Effect::Checkpoint(checkpoint) => {
+                self.spawn(self.context.clone().checkpoint(checkpoint))
+            }
             Effect::FindContract(fingerprint) => {
                 tracing::warn!(topic, partition, %fingerprint, "sagas wait for their contract to appear in the catalog");
             }
             Effect::Alert(Alert::Parked { offset, reason }) => {
                 runtime.health.locked().parked += 1;
-                tracing::warn!(topic, partition, offset, reason, "a record was set aside in the table `parked`");
+                tracing::warn!(
+                    topic,
+                    partition,
+                    offset,
+                    reason,
+                    "a record was set aside in the table `parked`"
+                );
             }
             Effect::Alert(Alert::Overdue { id, step }) => {
-                tracing::error!(saga = &*part.topic.saga, id = &*id, step, "work that must succeed is overdue");
+                tracing::error!(
+                    saga = &*part.topic.saga,
+                    id = &*id,
+                    step,
+                    "work that must succeed is overdue"
+                );
             }
         }
     }
 
     fn spawn(&self, operation: impl Future<Output = News> + Send + 'static) {
         let place = self.context.place.clone();
-        tokio::spawn(place.given_up.clone().run_until_cancelled_owned(async move { place.report(operation.await) }));
+        tokio::spawn(
+            place
+                .given_up
+                .clone()
+                .run_until_cancelled_owned(async move { place.report(operation.await) }),
+        );
     }
 }
 
 impl Context {
     async fn load(self, load: Load) -> News {
-        self.read("load sagas", || self.runtime.store.load(self.place.log, &load), |loaded| News::Input(Input::Loaded(loaded))).await
+        self.read(
+            "load sagas",
+            || self.runtime.store.load(self.place.log, &load),
+            |loaded| News::Input(Input::Loaded(loaded)),
+        )
+        .await
     }
 
     async fn verify(self, keys: Vec<WorkKey>) -> News {
-        let verdict = |rows: rustc_hash::FxHashMap<WorkKey, _>| match keys.iter().find(|key| !rows.contains_key(key)) {
+        let verdict = |rows: rustc_hash::FxHashMap<WorkKey, _>| match keys
+            .iter()
+            .find(|key| !rows.contains_key(key))
+        {
             Some(lost) => News::Halted(Halt::LostRow { run: lost.run.to_string() }),
             None => News::Input(Input::Verified),
         };
@@ -233,11 +279,19 @@ impl Context {
         // Replay will not bring these outcomes again once the checkpoint has passed them.
         self.part.outcomes.save().await?;
         let saga = &self.part.topic.saga;
-        patiently(self.runtime.store.checkpoint(self.place.log, saga, self.part.keeps, checkpoint)).await
+        patiently(self.runtime.store.checkpoint(self.place.log, saga, self.part.keeps, checkpoint))
+            .await
     }
 
     async fn prune(self, cutoff: Timestamp) -> News {
-        let prune = || patiently(self.runtime.store.prune(self.place.log, &self.part.topic.saga, cutoff));
+        let prune = || {
+            patiently(self.runtime.store.prune(
+                self.place.log,
+                &self.part.topic.saga,
+                self.part.keeps,
+                cutoff,
+            ))
+        };
         while persist("prune ended sagas", prune).await {}
         News::Pruned
     }

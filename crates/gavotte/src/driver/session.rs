@@ -35,10 +35,19 @@ const TOPIC_CHECK_INTERVAL: Duration = Duration::from_secs(30);
 /// Plays the service's part in one saga type until the service stops.
 pub(crate) async fn drive(runtime: Arc<Runtime>, part: Arc<Part>) {
     let (topic, stopping) = (&part.topic, &runtime.stopping);
-    let join = || Consumer::join(&runtime.settings, &topic.saga, &topic.name, part.role == Role::Monitor);
-    while let Some(consumer) = stopping.run_until_cancelled(persist("join the consumer group", join)).await {
+    let join =
+        || Consumer::join(&runtime.settings, &topic.saga, &topic.name, part.role == Role::Monitor);
+    while let Some(consumer) =
+        stopping.run_until_cancelled(persist("join the consumer group", join)).await
+    {
         let (to_session, events) = mpsc::unbounded_channel();
-        let mut session = Session { runtime: runtime.clone(), part: part.clone(), consumer, owned: BTreeMap::new(), to_session };
+        let mut session = Session {
+            runtime: runtime.clone(),
+            part: part.clone(),
+            consumer,
+            owned: BTreeMap::new(),
+            to_session,
+        };
         tokio::select! {
             () = session.run(events) => {}
             () = until_replaced(&runtime, &part) => {}
@@ -145,7 +154,11 @@ impl Session {
             News::Halted(halt) => self.halt(partition, halt),
             // Either we or the other instance has lost its place in the group. Rejoining settles it.
             News::Fenced => {
-                tracing::warn!(topic = self.part.topic.name, partition, "another replica has claimed a partition; rejoining");
+                tracing::warn!(
+                    topic = self.part.topic.name,
+                    partition,
+                    "another replica has claimed a partition; rejoining"
+                );
                 return ControlFlow::Break(());
             }
         }
@@ -158,17 +171,30 @@ impl Session {
         let claims = partitions.iter().map(|&partition| {
             let runtime = &runtime;
             persist("claim a partition", move || async move {
-                let claim = runtime.store.claim(topic, partition, runtime.admin.ends(topic, partition));
-                timeout(PATIENCE, claim).await.unwrap_or_else(|late| Err(Error::System(late.into())))
+                let claim =
+                    runtime.store.claim(topic, partition, runtime.admin.ends(topic, partition));
+                timeout(PATIENCE, claim)
+                    .await
+                    .unwrap_or_else(|late| Err(Error::System(late.into())))
             })
         });
         let mut positions = HashMap::new();
         for (&partition, claim) in partitions.iter().zip(join_all(claims).await) {
             match claim {
                 Ok((log, takeover)) => {
-                    tracing::debug!(topic, partition, offset = takeover.offset, "took over a partition");
-                    positions.insert(partition, Position { offset: takeover.offset, epoch: log.epoch });
-                    let owned = Partition::new((runtime.clone(), part.clone()), (partition, log, takeover), self.to_session.clone());
+                    tracing::debug!(
+                        topic,
+                        partition,
+                        offset = takeover.offset,
+                        "took over a partition"
+                    );
+                    positions
+                        .insert(partition, Position { offset: takeover.offset, epoch: log.epoch });
+                    let owned = Partition::new(
+                        (runtime.clone(), part.clone()),
+                        (partition, log, takeover),
+                        self.to_session.clone(),
+                    );
                     self.owned.insert(partition, owned);
                 }
                 Err(halt) => self.halt(partition, halt),
@@ -179,9 +205,14 @@ impl Session {
     }
 
     async fn give_up(&mut self, partitions: &[i32]) {
-        let owned: Vec<_> = partitions.iter().filter_map(|partition| self.owned.remove_entry(partition)).collect();
+        let owned: Vec<_> =
+            partitions.iter().filter_map(|partition| self.owned.remove_entry(partition)).collect();
         let topic = &self.part.topic.name;
-        self.runtime.health.locked().halted.retain(|halted| halted.topic != *topic || !partitions.contains(&halted.partition));
+        self.runtime
+            .health
+            .locked()
+            .halted
+            .retain(|halted| halted.topic != *topic || !partitions.contains(&halted.partition));
         self.publish_health();
         let saves = owned.into_iter().map(|(partition, owned)| async move {
             Some((partition, timeout(HANDOVER, owned.give_up()).await.ok()??))
@@ -202,7 +233,12 @@ impl Session {
 
     fn publish_health(&self) {
         self.part.outcomes.set_owned(self.owned.keys().copied().collect());
-        let resident = self.owned.iter().map(|(&partition, owned)| (partition, owned.machine.resident()));
-        self.runtime.health.locked().owned.insert(self.part.topic.saga.to_string(), resident.collect());
+        let resident =
+            self.owned.iter().map(|(&partition, owned)| (partition, owned.machine.resident()));
+        self.runtime
+            .health
+            .locked()
+            .owned
+            .insert(self.part.topic.saga.to_string(), resident.collect());
     }
 }

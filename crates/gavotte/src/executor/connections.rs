@@ -49,7 +49,8 @@ impl Connections {
 
     /// Keeps the server from cutting off a handler that has this time limit.
     pub(crate) fn allow(&self, time_limit: Duration) {
-        let limit = time_limit.saturating_add(Duration::from_secs(1)).as_millis().min(i32::MAX as u128);
+        let limit =
+            time_limit.saturating_add(Duration::from_secs(1)).as_millis().min(i32::MAX as u128);
         self.server_timeout_ms.fetch_max(limit as u64, Relaxed);
     }
 
@@ -71,7 +72,9 @@ impl Connections {
 
     fn timeouts(&self) -> String {
         let ms = self.server_timeout_ms.load(Relaxed);
-        format!("set local statement_timeout={ms};set local idle_in_transaction_session_timeout={ms}")
+        format!(
+            "set local statement_timeout={ms};set local idle_in_transaction_session_timeout={ms}"
+        )
     }
 
     async fn connect(&self) -> sqlx::Result<(Tx, Stage)> {
@@ -169,7 +172,9 @@ impl Lease {
                 let sql = format!("{last};commit and chain;{}", self.connections.timeouts());
                 self.execute(sql, Stage::Begun).await
             }
-            (_, false) => self.execute(format!("savepoint s;release s;{last};commit"), Stage::Idle).await,
+            (_, false) => {
+                self.execute(format!("savepoint s;release s;{last};commit"), Stage::Idle).await
+            }
         }
     }
 
@@ -178,7 +183,9 @@ impl Lease {
         if !self.is_in_use() {
             return Ok(());
         }
-        let result = self.execute(format!("rollback;begin;{}", self.connections.timeouts()), Stage::Begun).await;
+        let result = self
+            .execute(format!("rollback;begin;{}", self.connections.timeouts()), Stage::Begun)
+            .await;
         result.inspect_err(|_| self.discard())
     }
 
@@ -222,7 +229,8 @@ impl Lease {
     async fn execute(&mut self, sql: String, then: Stage) -> sqlx::Result<()> {
         let limit = self.patience();
         let Some((tx, stage)) = &mut self.held else { return Err(sqlx::Error::PoolClosed) };
-        let result = within(limit, sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut tx.connection)).await;
+        let result =
+            within(limit, sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut tx.connection)).await;
         match &result {
             Ok(_) => *stage = then,
             Err(error) if is_outage(error) => self.discard(),

@@ -82,7 +82,8 @@ enum Spoiled {
 impl<H: Handling> Lane<H> {
     pub(super) async fn run_in_turn(self: &Arc<Self>, lease: &mut Lease, jobs: Vec<H::Job>) {
         let (savepoints, take_turn) = self.habits.next_group();
-        let mut group = Group::<H> { waiting: jobs.into(), done: Vec::new(), alone: Vec::new(), savepoints };
+        let mut group =
+            Group::<H> { waiting: jobs.into(), done: Vec::new(), alone: Vec::new(), savepoints };
         let mut ran = self.fill(lease, &mut group, take_turn).await;
         if let Err(Spoiled::NeedsSavepoints) = ran {
             group.done.drain(..).rev().for_each(|(job, _)| group.waiting.push_front(job));
@@ -111,7 +112,9 @@ impl<H: Handling> Lane<H> {
         let _outage = lease.rollback().await;
         match unfinished {
             Some((jobs, Trouble::Outage(error))) => self.postpone(lease, jobs, error).await,
-            Some((jobs, Trouble::Handler(_))) => alone.extend(self.handling.screen(lease, jobs, true).await),
+            Some((jobs, Trouble::Handler(_))) => {
+                alone.extend(self.handling.screen(lease, jobs, true).await)
+            }
             None => {}
         }
         for job in alone {
@@ -120,9 +123,17 @@ impl<H: Handling> Lane<H> {
     }
 
     /// Runs waiting jobs until none is left or the group had better commit.
-    async fn fill(&self, lease: &mut Lease, group: &mut Group<H>, take_turn: bool) -> Result<(), Spoiled> {
+    async fn fill(
+        &self,
+        lease: &mut Lease,
+        group: &mut Group<H>,
+        take_turn: bool,
+    ) -> Result<(), Spoiled> {
         lease.begin().await.map_err(|error| Spoiled::By(Trouble::outage(&error)))?;
-        let opening = [take_turn.then_some(self.habits.take_turn.as_str()), group.savepoints.then_some("savepoint saga")];
+        let opening = [
+            take_turn.then_some(self.habits.take_turn.as_str()),
+            group.savepoints.then_some("savepoint saga"),
+        ];
         if opening.iter().any(Option::is_some) {
             run(lease, &opening.into_iter().flatten().collect::<Vec<_>>().join(";")).await?;
         }
@@ -130,7 +141,9 @@ impl<H: Handling> Lane<H> {
         while let Some(job) = group.waiting.pop_front() {
             let began = Instant::now();
             let answer = match self.call(lease, std::slice::from_ref(&job)).await {
-                Ok(mut answers) => answers.pop().unwrap_or_else(|| Err(Failure::new(None, "no answer"))),
+                Ok(mut answers) => {
+                    answers.pop().unwrap_or_else(|| Err(Failure::new(None, "no answer")))
+                }
                 Err(Trouble::Handler(failure)) => Err(failure),
                 Err(outage) => {
                     group.waiting.push_front(job);

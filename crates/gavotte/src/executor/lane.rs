@@ -47,7 +47,13 @@ struct Queue<J> {
 
 impl<H: Handling> Lane<H> {
     /// `name` must be the same in every replica, and differ from other lanes'.
-    pub(crate) fn new(runtime: &Arc<Runtime>, name: &str, handling: H, shape: Shape, concurrency: Option<usize>) -> Arc<Self> {
+    pub(crate) fn new(
+        runtime: &Arc<Runtime>,
+        name: &str,
+        handling: H,
+        shape: Shape,
+        concurrency: Option<usize>,
+    ) -> Arc<Self> {
         runtime.connections.allow(handling.time_limit());
         let usual = if shape == Shape::Batch { BATCH_RUNNERS } else { usize::MAX };
         Arc::new(Self {
@@ -84,7 +90,9 @@ impl<H: Handling> Lane<H> {
 
     /// A runner takes what is queued, and never waits to fill its list.
     fn staff(self: &Arc<Self>, queue: &mut Queue<H::Job>) {
-        while queue.runners < self.most_runners && queue.arriving * self.shape.most_jobs() < queue.jobs.len() {
+        while queue.runners < self.most_runners
+            && queue.arriving * self.shape.most_jobs() < queue.jobs.len()
+        {
             queue.runners += 1;
             queue.arriving += 1;
             self.runtime.spawn_work(self.clone().run());

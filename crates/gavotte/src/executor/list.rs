@@ -56,7 +56,9 @@ impl<H: Handling> Lane<H> {
         for (job, answer) in jobs.into_iter().zip(answers) {
             match answer {
                 Ok(answer) => done.push((job, answer)),
-                Err(failure) if alone => return Err(Left::Whole(vec![job], Trouble::Handler(failure))),
+                Err(failure) if alone => {
+                    return Err(Left::Whole(vec![job], Trouble::Handler(failure)));
+                }
                 Err(_) => blamed.push(job),
             }
         }
@@ -71,15 +73,23 @@ impl<H: Handling> Lane<H> {
 
     /// A decline may be owed to what another saga of the batch took, so it stands only if all the
     /// others succeed again, and commit.
-    async fn run_without_declines(&self, lease: &mut Lease, done: Done<H>) -> Result<Done<H>, Left<H::Job>> {
-        let (rest, mut declined): (Done<H>, Done<H>) = done.into_iter().partition(|(_, answer)| H::keeps_writes(answer));
+    async fn run_without_declines(
+        &self,
+        lease: &mut Lease,
+        done: Done<H>,
+    ) -> Result<Done<H>, Left<H::Job>> {
+        let (rest, mut declined): (Done<H>, Done<H>) =
+            done.into_iter().partition(|(_, answer)| H::keeps_writes(answer));
         let mut rest = jobs_of::<H>(rest);
         if rest.is_empty() {
             return Ok(declined);
         }
         let again = self.call(lease, &rest).await.and_then(|answers| {
-            let kept: Option<Vec<_>> = answers.into_iter().map(|answer| answer.ok().filter(H::keeps_writes)).collect();
-            kept.ok_or_else(|| Trouble::Handler(Failure::new(None, "the batch changed its answers")))
+            let kept: Option<Vec<_>> =
+                answers.into_iter().map(|answer| answer.ok().filter(H::keeps_writes)).collect();
+            kept.ok_or_else(|| {
+                Trouble::Handler(Failure::new(None, "the batch changed its answers"))
+            })
         });
         match again {
             Ok(answers) => {
@@ -94,7 +104,11 @@ impl<H: Handling> Lane<H> {
     }
 
     /// Calls the handler in the lease's transaction.
-    pub(super) async fn call(&self, lease: &mut Lease, jobs: &[H::Job]) -> Result<Answers<H>, Trouble> {
+    pub(super) async fn call(
+        &self,
+        lease: &mut Lease,
+        jobs: &[H::Job],
+    ) -> Result<Answers<H>, Trouble> {
         let tx = lease.begin().await.map_err(|error| Trouble::outage(&error))?;
         tx.touched = false;
         let answers = guard(self.handling.time_limit(), self.handling.handle(tx, jobs)).await;
@@ -102,7 +116,11 @@ impl<H: Handling> Lane<H> {
     }
 
     /// Commits the answers, or gives the jobs back.
-    pub(super) async fn commit(&self, lease: &mut Lease, done: Done<H>) -> Result<(), (Vec<H::Job>, Trouble)> {
+    pub(super) async fn commit(
+        &self,
+        lease: &mut Lease,
+        done: Done<H>,
+    ) -> Result<(), (Vec<H::Job>, Trouble)> {
         match self.handling.commit(lease, &done, self.has_more()).await {
             Ok(()) => {
                 self.handling.committed(done);
@@ -113,12 +131,19 @@ impl<H: Handling> Lane<H> {
     }
 
     /// Rolls back after trouble, and returns the jobs that deserve a try in smaller company.
-    pub(super) async fn recover(&self, lease: &mut Lease, mut jobs: Vec<H::Job>, trouble: Trouble) -> Vec<H::Job> {
+    pub(super) async fn recover(
+        &self,
+        lease: &mut Lease,
+        mut jobs: Vec<H::Job>,
+        trouble: Trouble,
+    ) -> Vec<H::Job> {
         // A handler's error may be the database's, wrapped. Whether the connection lives tells.
         match (trouble, lease.rollback().await) {
             (_, Err(error)) => self.postpone(lease, jobs, describe(&error)).await,
             (Trouble::Outage(error), _) => self.postpone(lease, jobs, error).await,
-            (Trouble::Handler(_), _) if jobs.len() > 1 => return self.handling.screen(lease, jobs, true).await,
+            (Trouble::Handler(_), _) if jobs.len() > 1 => {
+                return self.handling.screen(lease, jobs, true).await;
+            }
             (trouble, _) => {
                 if let Some(job) = jobs.pop() {
                     self.handling.failed(lease, job, trouble).await;

@@ -32,19 +32,38 @@ pub(crate) trait Handling: Send + Sync + 'static {
 
     /// Returns the jobs that still need their handler, and disposes of the others. After a
     /// failure, any of them may turn out to have been committed.
-    fn screen(&self, lease: &mut Lease, jobs: Vec<Self::Job>, after_failure: bool) -> impl Future<Output = Vec<Self::Job>> + Send;
+    fn screen(
+        &self,
+        lease: &mut Lease,
+        jobs: Vec<Self::Job>,
+        after_failure: bool,
+    ) -> impl Future<Output = Vec<Self::Job>> + Send;
 
     /// Calls the handler once. Only a batch handler is given more than one job.
-    fn handle(&self, tx: &mut Tx, jobs: &[Self::Job]) -> impl Future<Output = Result<Vec<Result<Self::Answer, Failure>>, Failure>> + Send;
+    fn handle(
+        &self,
+        tx: &mut Tx,
+        jobs: &[Self::Job],
+    ) -> impl Future<Output = Result<Vec<Result<Self::Answer, Failure>>, Failure>> + Send;
 
     /// Whether the handler's writes go with this answer. Those of a decline or a skip do not.
     fn keeps_writes(answer: &Self::Answer) -> bool;
 
     /// Writes the answers and commits. `more` says that the connection is wanted again at once.
-    fn commit(&self, lease: &mut Lease, done: &[(Self::Job, Self::Answer)], more: bool) -> impl Future<Output = sqlx::Result<()>> + Send;
+    fn commit(
+        &self,
+        lease: &mut Lease,
+        done: &[(Self::Job, Self::Answer)],
+        more: bool,
+    ) -> impl Future<Output = sqlx::Result<()>> + Send;
 
     fn committed(&self, done: Vec<(Self::Job, Self::Answer)>);
 
     /// Nothing of the job's is left in the lease's transaction.
-    fn failed(&self, lease: &mut Lease, job: Self::Job, trouble: Trouble) -> impl Future<Output = ()> + Send;
+    fn failed(
+        &self,
+        lease: &mut Lease,
+        job: Self::Job,
+        trouble: Trouble,
+    ) -> impl Future<Output = ()> + Send;
 }

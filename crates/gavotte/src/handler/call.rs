@@ -1,6 +1,8 @@
 //! What an external step is given in place of a transaction.
 
-use gavotte_protocol::contract::StepId;
+use std::time::{Duration, Instant};
+
+use gavotte_protocol::contract::{MAX_DURATION, StepId};
 use gavotte_protocol::record::{Run, Slot};
 use gavotte_protocol::work::WorkKey;
 
@@ -12,13 +14,20 @@ pub struct Call {
     key: String,
     forward_key: String,
     attempt: u32,
+    ends: Instant,
     pub(crate) lease: Lease,
 }
 
 impl Call {
-    pub(crate) fn new(key: WorkKey, attempt: u32, lease: Lease) -> Self {
+    pub(crate) fn new(key: WorkKey, attempt: u32, time_left: Duration, lease: Lease) -> Self {
         let forward_key = format_key(WorkKey { undo: false, ..key });
-        Self { key: format_key(key), forward_key, attempt, lease }
+        Self {
+            key: format_key(key),
+            forward_key,
+            attempt,
+            ends: Instant::now() + time_left.min(MAX_DURATION),
+            lease,
+        }
     }
 
     /// The idempotency key to give the provider: the same in every attempt, and different for
@@ -36,6 +45,11 @@ impl Call {
     /// Which attempt this is, counted from 1.
     pub fn attempt(&self) -> u32 {
         self.attempt
+    }
+
+    /// How long until this attempt's time limit cuts it off.
+    pub fn time_left(&self) -> Duration {
+        self.ends.saturating_duration_since(Instant::now())
     }
 
     /// Opens the transaction that will commit this step's verdict. It holds a connection, so ask
@@ -62,7 +76,8 @@ pub(crate) fn format_key(key: WorkKey) -> String {
 pub(crate) fn parse_key(text: &str) -> Option<WorkKey> {
     let mut parts = text.split('.');
     let run = Run(parts.next()?.parse().ok()?);
-    let slot = Slot { step: StepId(parts.next()?.parse().ok()?), item: parts.next()?.parse().ok()? };
+    let slot =
+        Slot { step: StepId(parts.next()?.parse().ok()?), item: parts.next()?.parse().ok()? };
     let key = WorkKey { run, slot, undo: parts.next().is_some() };
     (format_key(key) == text).then_some(key)
 }

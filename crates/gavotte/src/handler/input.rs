@@ -45,7 +45,9 @@ impl From<InputError> for Failure {
     fn from(error: InputError) -> Self {
         let setback = match error {
             // The catalog, or another release of this service, can still bring what is missing.
-            InputError::Event(AvroError::UnknownSchema(_)) => Setback::Deferred(Duration::from_secs(1)),
+            InputError::Event(AvroError::UnknownSchema(_)) => {
+                Setback::Deferred(Duration::from_secs(1))
+            }
             InputError::Missing(_) => Setback::Deferred(Duration::from_secs(10)),
             InputError::Event(_) => Setback::Rejected,
         };
@@ -82,7 +84,9 @@ impl Reader<'_> {
     }
 
     pub fn each<E: Event>(&self, step: &str) -> Result<Vec<E>, InputError> {
-        self.results(step)?.map(|result| self.decode(result)?.ok_or_else(|| no_result(step))).collect()
+        self.results(step)?
+            .map(|result| self.decode(result)?.ok_or_else(|| no_result(step)))
+            .collect()
     }
 
     pub fn each_optional<E: Event>(&self, step: &str) -> Result<Vec<Option<E>>, InputError> {
@@ -106,7 +110,8 @@ impl Reader<'_> {
 
     pub fn cause(&self) -> Result<Cause, InputError> {
         let facts = &self.work.facts;
-        let abort = facts.abort.as_ref().ok_or_else(|| InputError::Missing("a cause".to_owned()))?;
+        let abort =
+            facts.abort.as_ref().ok_or_else(|| InputError::Missing("a cause".to_owned()))?;
         let step = abort.envelope.step.and_then(|step| facts.contract.steps.get(step.index()));
         Ok(Cause::new(abort, step.map(|step| step.name.clone()), self.schemas))
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use gavotte_calls::watch_blocking;
 use gavotte_protocol::Retry;
 use gavotte_protocol::journal::Setback;
 use gavotte_protocol::record::Record;
@@ -17,10 +18,15 @@ use crate::telemetry::in_saga;
 
 type Answer = Result<Record, Failure>;
 
-type LocalFn = Box<dyn for<'a> Fn(&'a mut Tx, &'a Work, &'a Scene) -> BoxFuture<'a, Answer> + Send + Sync>;
+type LocalFn =
+    Box<dyn for<'a> Fn(&'a mut Tx, &'a Work, &'a Scene) -> BoxFuture<'a, Answer> + Send + Sync>;
 
 type BatchFn = Box<
-    dyn for<'a> Fn(&'a mut Tx, Vec<&'a Work>, &'a Scene) -> BoxFuture<'a, Result<Vec<Answer>, Failure>>
+    dyn for<'a> Fn(
+            &'a mut Tx,
+            Vec<&'a Work>,
+            &'a Scene,
+        ) -> BoxFuture<'a, Result<Vec<Answer>, Failure>>
         + Send
         + Sync,
 >;
@@ -63,7 +69,11 @@ pub(crate) struct Handler {
 pub trait Reconcile<I: Input>: Send + Sync + 'static {
     /// Looks up [`Call::key`] at the provider. `Ok(Some(..))` and a decline become the verdict.
     /// `Ok(None)` says that the call had no effect, so the handler may make it again.
-    fn reconcile(&self, call: &mut Call, saga: I) -> impl Future<Output = Step<Option<I::Done>, I::Declined>> + Send;
+    fn reconcile(
+        &self,
+        call: &mut Call,
+        saga: I,
+    ) -> impl Future<Output = Step<Option<I::Done>, I::Declined>> + Send;
 }
 
 /// A service's handlers for one saga type, ready for [`Service::serve`](crate::Service::serve).
@@ -139,7 +149,11 @@ impl<H: Send + Sync + 'static> Participant<H> {
     }
 
     fn set<I: Input>(mut self, change: impl FnOnce(&mut Handler)) -> Self {
-        match self.handlers.iter_mut().find(|handler| (handler.step, handler.undo) == (I::STEP, I::UNDO)) {
+        match self
+            .handlers
+            .iter_mut()
+            .find(|handler| (handler.step, handler.undo) == (I::STEP, I::UNDO))
+        {
             Some(handler) => change(handler),
             None => self.misnamed.push(I::STEP),
         }
@@ -171,17 +185,21 @@ impl<H: Send + Sync + 'static> Participant<H> {
             let owner = owner.clone();
             Box::pin(async move {
                 let sagas = works.iter().map(|work| scene.read(work)).collect::<Result<_, _>>()?;
-                let results = match method(&owner, tx, sagas).await {
+                let results = match watch_blocking(I::STEP, method(&owner, tx, sagas)).await {
                     Ok(results) => results,
                     Err(StepError(failure)) => match failure? {},
                 };
                 let count = results.len();
-                let mut results: HashMap<_, _, rustc_hash::FxBuildHasher> = results.into_iter().collect();
+                let mut results: HashMap<_, _, rustc_hash::FxBuildHasher> =
+                    results.into_iter().collect();
                 let answers: Option<Vec<Answer>> = (works.iter())
                     .map(|work| results.remove(&*work.facts.id).map(|step| scene.write(work, step)))
                     .collect();
                 answers.filter(|_| count == works.len()).ok_or_else(|| {
-                    Failure::new(None, "a batch handler must return one result for each saga, by its id")
+                    Failure::new(
+                        None,
+                        "a batch handler must return one result for each saga, by its id",
+                    )
                 })
             })
         }))))
@@ -191,12 +209,14 @@ impl<H: Send + Sync + 'static> Participant<H> {
     fn erase<C: Send + 'static, I: Input, T: super::Reply, D: super::Reply>(
         &self,
         method: Method<H, C, I, Step<T, D>>,
-    ) -> Box<dyn for<'a> Fn(&'a mut C, &'a Work, &'a Scene) -> BoxFuture<'a, Answer> + Send + Sync> {
+    ) -> Box<dyn for<'a> Fn(&'a mut C, &'a Work, &'a Scene) -> BoxFuture<'a, Answer> + Send + Sync>
+    {
         let owner = self.owner.clone();
         Box::new(move |context, work, scene| {
             let owner = owner.clone();
             Box::pin(in_saga(work, async move {
-                let step = method(&owner, context, scene.read(work)?).await;
+                let step =
+                    watch_blocking(I::STEP, method(&owner, context, scene.read(work)?)).await;
                 scene.write(work, step)
             }))
         })

@@ -53,7 +53,11 @@ impl Scene {
         Ok(I::read(&Reader { work, schemas: &self.schemas })?)
     }
 
-    pub(super) fn write<T: Reply, D: Reply>(&self, work: &Work, step: Step<T, D>) -> Result<Record, Failure> {
+    pub(super) fn write<T: Reply, D: Reply>(
+        &self,
+        work: &Work,
+        step: Step<T, D>,
+    ) -> Result<Record, Failure> {
         let answer = match step {
             Ok(done) => Ok(done),
             Err(StepError(declined)) => Err(declined?),
@@ -93,7 +97,9 @@ pub(crate) fn to_record<T: Reply, D: Reply>(
     if let Some(event) = event {
         record.payload = event.encode()?.into();
         match kind {
-            RecordKind::Done => record.envelope.counts = counts(contract, Some(key.slot.step), event)?,
+            RecordKind::Done => {
+                record.envelope.counts = counts(contract, Some(key.slot.step), event)?
+            }
             RecordKind::Failed => record.envelope = record.envelope.because(event.name()),
             _ => {}
         }

@@ -5,6 +5,7 @@ use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use gavotte_calls::{Capture, Outcome};
 use gavotte_protocol::journal::Setback;
 
 use crate::BoxError;
@@ -36,6 +37,23 @@ impl<D, E: Into<BoxError>> From<E> for StepError<D> {
     }
 }
 
+impl<D> StepError<D> {
+    /// Says that an earlier call of this attempt had an effect, so that giving up leaves the step
+    /// in doubt, and its undo runs. A decline stays one: remove the earlier effect first.
+    #[must_use]
+    pub fn after_effect(mut self) -> Self {
+        if let Err(failure) = &mut self.0 {
+            (failure.setback, failure.retry_after) = match failure.setback {
+                Some(Setback::Deferred(pause)) => (Some(Setback::Waiting), pause),
+                Some(Setback::Refused(pause)) => (Some(Setback::Unknown), pause),
+                Some(Setback::Rejected) => (Some(Setback::Unknown), Duration::ZERO),
+                other => (other, failure.retry_after),
+            };
+        }
+        self
+    }
+}
+
 /// A business answer of "no". It is final, rolls back the handler's writes, and aborts the saga.
 pub fn decline<T, D>(event: impl Into<D>) -> Step<T, D> {
     Err(StepError(Ok(event.into())))
@@ -63,7 +81,30 @@ pub fn pending<T, D>() -> Step<T, D> {
     set_back(Setback::Pending, "it was pending, and no completion came")
 }
 
-fn set_back<T, D>(setback: Setback, error: impl Into<BoxError>) -> Step<T, D> {
+/// What a [`gavotte_calls`] outcome means for a step. An unexpected exchange counts as unknown, and
+/// its capture reaches the saga's history.
+///
+/// In a handler that makes several calls, a refusal of a later one does not mean that the step had
+/// no effect: pass it through [`StepError::after_effect`].
+pub fn answer<T, D>(outcome: Outcome<T, impl Into<D>>) -> Step<T, D> {
+    match outcome {
+        Outcome::Done(value) => Ok(value),
+        Outcome::Decline(event) => decline(event),
+        Outcome::Retry { reason, after } => refused(reason, after),
+        Outcome::Deferred { by, after } => set_back(Setback::Deferred(after), by.to_string()),
+        Outcome::Rejected(violations) => rejected(violations),
+        Outcome::Unknown { reason, after, capture } => {
+            let retry_after = after.unwrap_or_default();
+            Err(StepError(Err(Failure {
+                retry_after,
+                capture,
+                ..Failure::new(Some(Setback::Unknown), reason)
+            })))
+        }
+    }
+}
+
+pub(crate) fn set_back<T, D>(setback: Setback, error: impl Into<BoxError>) -> Step<T, D> {
     Err(StepError(Err(Failure::new(Some(setback), error))))
 }
 
@@ -74,11 +115,19 @@ pub(crate) struct Failure {
     pub(crate) error: BoxError,
     /// The handler was cut off, so its connection is in no known state.
     pub(crate) interrupted: bool,
+    pub(crate) retry_after: Duration,
+    pub(crate) capture: Option<Box<Capture>>,
 }
 
 impl Failure {
     pub(crate) fn new(setback: Option<Setback>, error: impl Into<BoxError>) -> Self {
-        Self { setback, error: error.into(), interrupted: false }
+        Self {
+            setback,
+            error: error.into(),
+            interrupted: false,
+            retry_after: Duration::ZERO,
+            capture: None,
+        }
     }
 }
 
@@ -93,14 +142,15 @@ pub(crate) async fn guard<T>(
     time_limit: Duration,
     handler: impl Future<Output = Result<T, Failure>>,
 ) -> Result<T, Failure> {
-    let error = match tokio::time::timeout(time_limit, AssertUnwindSafe(handler).catch_unwind()).await {
-        Ok(Ok(result)) => return result,
-        Ok(Err(panic)) => {
-            let text = panic.downcast_ref::<String>().map(String::as_str);
-            let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
-            format!("the handler panicked: {}", text.unwrap_or("no message"))
-        }
-        Err(_) => format!("the handler took longer than its time limit of {time_limit:?}"),
-    };
+    let error =
+        match tokio::time::timeout(time_limit, AssertUnwindSafe(handler).catch_unwind()).await {
+            Ok(Ok(result)) => return result,
+            Ok(Err(panic)) => {
+                let text = panic.downcast_ref::<String>().map(String::as_str);
+                let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
+                format!("the handler panicked: {}", text.unwrap_or("no message"))
+            }
+            Err(_) => format!("the handler took longer than its time limit of {time_limit:?}"),
+        };
     Err(Failure { interrupted: true, ..Failure::new(None, error) })
 }

@@ -5,7 +5,9 @@ use std::ops::{Deref, DerefMut};
 use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 use sqlx::postgres::{PgQueryResult, PgRow, PgStatement, PgTypeInfo};
-use sqlx::{Acquire, Describe, Either, Execute, Executor, PgConnection, Postgres, SqlStr, Transaction};
+use sqlx::{
+    Acquire, Describe, Either, Execute, Executor, PgConnection, Postgres, SqlStr, Transaction,
+};
 
 /// The open transaction that will also commit the handler's verdict.
 ///
@@ -37,7 +39,10 @@ impl DerefMut for Tx {
 impl<'c> Executor<'c> for &'c mut Tx {
     type Database = Postgres;
 
-    fn fetch_many<'e, 'q: 'e, E>(self, query: E) -> BoxStream<'e, sqlx::Result<Either<PgQueryResult, PgRow>>>
+    fn fetch_many<'e, 'q: 'e, E>(
+        self,
+        query: E,
+    ) -> BoxStream<'e, sqlx::Result<Either<PgQueryResult, PgRow>>>
     where
         'c: 'e,
         E: 'q + Execute<'q, Postgres>,
@@ -53,7 +58,11 @@ impl<'c> Executor<'c> for &'c mut Tx {
         self.deref_mut().fetch_optional(query)
     }
 
-    fn prepare_with<'e>(self, sql: SqlStr, types: &'e [PgTypeInfo]) -> BoxFuture<'e, sqlx::Result<PgStatement>>
+    fn prepare_with<'e>(
+        self,
+        sql: SqlStr,
+        types: &'e [PgTypeInfo],
+    ) -> BoxFuture<'e, sqlx::Result<PgStatement>>
     where
         'c: 'e,
     {

@@ -22,9 +22,17 @@ const TIMEOUT: Duration = Duration::from_secs(4);
 const REPLICATED: usize = 3;
 
 /// Deadlines count from the broker's time, so time spent in an outbox is not held against a step.
-const SAGA_TOPIC: &[(&str, &str)] = &[("cleanup.policy", "delete"), ("message.timestamp.type", "LogAppendTime")];
+const SAGA_TOPIC: &[(&str, &str)] =
+    &[("cleanup.policy", "delete"), ("message.timestamp.type", "LogAppendTime")];
 
 const CATALOG_TOPIC: &[(&str, &str)] = &[("cleanup.policy", "compact")];
+
+const DIAGNOSTICS_TOPIC: &[(&str, &str)] = &[
+    ("cleanup.policy", "delete"),
+    ("retention.ms", "86400000"),
+    ("retention.bytes", "268435456"),
+    ("segment.bytes", "67108864"),
+];
 
 pub(crate) struct Admin {
     client: Arc<AdminClient<DefaultClientContext>>,
@@ -45,7 +53,11 @@ impl Admin {
     }
 
     /// Creates the topic if it is missing, checks it, and notes its partitions and size limit.
-    pub(crate) async fn prepare_saga_topic(&self, topic: &Topic, partitions: u32) -> Result<(), Error> {
+    pub(crate) async fn prepare_saga_topic(
+        &self,
+        topic: &Topic,
+        partitions: u32,
+    ) -> Result<(), Error> {
         self.create_if_missing(&topic.name, partitions, SAGA_TOPIC).await?;
         self.refresh(topic).await
     }
@@ -53,13 +65,20 @@ impl Admin {
     pub(crate) async fn refresh(&self, topic: &Topic) -> Result<(), Error> {
         let (layout, settings) = self.check(&topic.name, "delete").await?;
         let max_bytes = settings.get("max.message.bytes").and_then(|bytes| bytes.parse().ok());
-        topic.set_shape(layout.partitions, self.producer_max_bytes.min(max_bytes.unwrap_or(usize::MAX)));
+        topic.set_shape(
+            layout.partitions,
+            self.producer_max_bytes.min(max_bytes.unwrap_or(usize::MAX)),
+        );
         Ok(())
     }
 
     pub(crate) async fn prepare_catalog_topic(&self, name: &str) -> Result<(), Error> {
         self.create_if_missing(name, 1, CATALOG_TOPIC).await?;
         self.check(name, "compact").await.map(drop)
+    }
+
+    pub(crate) async fn prepare_diagnostics_topic(&self, name: &str) -> Result<(), Error> {
+        self.create_if_missing(name, 1, DIAGNOSTICS_TOPIC).await
     }
 
     pub(crate) async fn topic_id(&self, topic: &str) -> Option<String> {
@@ -69,12 +88,19 @@ impl Admin {
 
     pub(crate) async fn ends(&self, topic: &str, partition: i32) -> Result<LogEnds, Error> {
         let (client, name) = (self.client.clone(), topic.to_owned());
-        let ends = blocking(move || client.inner().fetch_watermarks(&name, partition, TIMEOUT)).await;
-        let (start, end) = ends.map_err(|error| Error::kafka(format!("find the ends of `{topic}`"), error))?;
+        let ends =
+            blocking(move || client.inner().fetch_watermarks(&name, partition, TIMEOUT)).await;
+        let (start, end) =
+            ends.map_err(|error| Error::kafka(format!("find the ends of `{topic}`"), error))?;
         Ok(LogEnds { topic_id: self.topic_id(topic).await, start, end })
     }
 
-    async fn create_if_missing(&self, name: &str, partitions: u32, settings: &[(&str, &str)]) -> Result<(), Error> {
+    async fn create_if_missing(
+        &self,
+        name: &str,
+        partitions: u32,
+        settings: &[(&str, &str)],
+    ) -> Result<(), Error> {
         let layout = self.layout(name).await?;
         if layout.partitions > 0 {
             return Ok(());
@@ -85,24 +111,38 @@ impl Admin {
             .set("min.insync.replicas", if layout.brokers >= REPLICATED { "2" } else { "1" });
         topic.config.extend(settings);
         let failed = |cause: String| Error::kafka(format!("create topic `{name}`"), cause);
-        let options = AdminOptions::new().request_timeout(Some(TIMEOUT * 2)).operation_timeout(Some(TIMEOUT));
+        let options =
+            AdminOptions::new().request_timeout(Some(TIMEOUT * 2)).operation_timeout(Some(TIMEOUT));
         let created = self.client.create_topics([&topic], &options).await;
         match created.map_err(|error| failed(error.to_string()))?.pop() {
-            Some(Err((_, code))) if code != RDKafkaErrorCode::TopicAlreadyExists => Err(failed(code.to_string())),
+            Some(Err((_, code))) if code != RDKafkaErrorCode::TopicAlreadyExists => {
+                Err(failed(code.to_string()))
+            }
             _ => Ok(()),
         }
     }
 
-    async fn check(&self, name: &str, cleanup: &'static str) -> Result<(Layout, HashMap<String, String>), Error> {
+    async fn check(
+        &self,
+        name: &str,
+        cleanup: &'static str,
+    ) -> Result<(Layout, HashMap<String, String>), Error> {
         let layout = self.layout(name).await?;
         if layout.partitions == 0 {
             return Err(Error::kafka(format!("describe topic `{name}`"), "it does not exist yet"));
         }
         let settings = self.settings(name).await?;
         let refuse = |setting, found: &str, needed| {
-            Err(Error::UnsafeTopic { topic: name.to_owned(), setting, found: found.to_owned(), needed })
+            Err(Error::UnsafeTopic {
+                topic: name.to_owned(),
+                setting,
+                found: found.to_owned(),
+                needed,
+            })
         };
-        for (setting, needed) in [("cleanup.policy", cleanup), ("unclean.leader.election.enable", "false")] {
+        for (setting, needed) in
+            [("cleanup.policy", cleanup), ("unclean.leader.election.enable", "false")]
+        {
             if let Some(found) = settings.get(setting).filter(|found| *found != needed) {
                 return refuse(setting, found, needed);
             }
@@ -121,13 +161,18 @@ impl Admin {
     /// The topic's settings; none where the broker cannot or may not tell them.
     async fn settings(&self, name: &str) -> Result<HashMap<String, String>, Error> {
         let options = AdminOptions::new().request_timeout(Some(TIMEOUT));
-        let described = self.client.describe_configs([&ResourceSpecifier::Topic(name)], &options).await;
+        let described =
+            self.client.describe_configs([&ResourceSpecifier::Topic(name)], &options).await;
         let entries = match described {
             Ok(mut topics) => topics.pop().and_then(Result::ok).map(|topic| topic.entries),
             Err(rdkafka::error::KafkaError::AdminOp(RDKafkaErrorCode::UnsupportedFeature)) => None,
             Err(error) => return Err(Error::kafka(format!("describe topic `{name}`"), error)),
         };
-        Ok(entries.into_iter().flatten().filter_map(|entry| Some((entry.name, entry.value?))).collect())
+        Ok(entries
+            .into_iter()
+            .flatten()
+            .filter_map(|entry| Some((entry.name, entry.value?)))
+            .collect())
     }
 
     /// A missing topic has no partitions.
@@ -145,7 +190,11 @@ impl Admin {
             let partitions = topic.map(|topic| topic.partitions()).unwrap_or_default();
             let replicas = partitions.iter().map(|partition| partition.replicas().len()).min();
             let brokers = metadata.brokers().len();
-            Ok(Layout { brokers, partitions: partitions.len() as u32, replicas: replicas.unwrap_or(0) })
+            Ok(Layout {
+                brokers,
+                partitions: partitions.len() as u32,
+                replicas: replicas.unwrap_or(0),
+            })
         })
         .await
     }

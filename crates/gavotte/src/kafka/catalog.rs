@@ -35,7 +35,12 @@ pub(crate) struct Catalog {
 impl Catalog {
     pub(crate) fn new(namespace: &str) -> Self {
         let topic = format!("{namespace}.catalog");
-        Self { topic, schemas: Arc::default(), contracts: Default::default(), caught_up: Default::default() }
+        Self {
+            topic,
+            schemas: Arc::default(),
+            contracts: Default::default(),
+            caught_up: Default::default(),
+        }
     }
 
     pub(crate) fn contract(&self, fingerprint: Fingerprint) -> Option<Arc<Contract>> {
@@ -44,44 +49,65 @@ impl Catalog {
 
     /// Follows the topic for as long as the catalog lives.
     pub(crate) async fn follow(self: &Arc<Self>, settings: &Settings) -> Result<(), Error> {
-        let (config, topic, catalog) = (settings.catalog(), self.topic.clone(), Arc::downgrade(self));
+        let (config, topic, catalog) =
+            (settings.catalog(), self.topic.clone(), Arc::downgrade(self));
         let consumer = blocking(move || {
             let consumer: BaseConsumer = create(&config, DefaultConsumerContext)?;
             let mut partitions = TopicPartitionList::new();
             let assigned = partitions.add_partition_offset(&topic, 0, Offset::Beginning);
             let assigned = assigned.and_then(|()| consumer.assign(&partitions));
-            assigned.map(|()| consumer).map_err(|error| Error::kafka(format!("read `{topic}`"), error))
+            assigned
+                .map(|()| consumer)
+                .map_err(|error| Error::kafka(format!("read `{topic}`"), error))
         });
         let consumer = consumer.await?;
-        std::thread::Builder::new().name("gavotte-catalog".to_owned()).spawn(move || read(&consumer, &catalog))?;
+        std::thread::Builder::new()
+            .name("gavotte-catalog".to_owned())
+            .spawn(move || read(&consumer, &catalog))?;
         Ok(())
     }
 
     pub(crate) async fn until_caught_up(&self) {
-        let _sender_lives = self.caught_up.subscribe().wait_for(|caught_up| *caught_up).await;
+        let _sender_lives =
+            self.caught_up.subscribe().wait_for(|caught_up| *caught_up).await.map(drop);
     }
 
     /// Returns once the broker has the contract and its schemas, so before any record needs them.
-    pub(crate) async fn publish(&self, settings: &Settings, contract: &Arc<Contract>, schemas: &[&EventSchema]) -> Result<(), Error> {
+    pub(crate) async fn publish(
+        &self,
+        settings: &Settings,
+        contract: &Arc<Contract>,
+        schemas: &[&EventSchema],
+    ) -> Result<(), Error> {
         let mut entries = vec![(format!("contract/{}", contract.fingerprint), contract.to_json())];
         for schema in schemas {
             self.schemas.add(schema.json())?;
-            entries.push((format!("schema/{}", Fingerprint(schema.fingerprint())), schema.json().to_owned()));
+            entries.push((
+                format!("schema/{}", Fingerprint(schema.fingerprint())),
+                schema.json().to_owned(),
+            ));
         }
         self.add_contract(contract.clone());
 
         let config = settings.producer();
-        let producer: FutureProducer = blocking(move || create(&config, DefaultClientContext)).await?;
+        let producer: FutureProducer =
+            blocking(move || create(&config, DefaultClientContext)).await?;
         let sends = entries.iter().map(|(key, json)| {
-            producer.send(FutureRecord::to(&self.topic).partition(0).key(key).payload(json), Duration::ZERO)
+            producer.send(
+                FutureRecord::to(&self.topic).partition(0).key(key).payload(json),
+                Duration::ZERO,
+            )
         });
         let sent = try_join_all(sends).await;
         tokio::task::spawn_blocking(move || drop(producer));
-        sent.map(drop).map_err(|(error, _)| Error::kafka(format!("publish contract `{}`", contract.name), error))
+        sent.map(drop).map_err(|(error, _)| {
+            Error::kafka(format!("publish contract `{}`", contract.name), error)
+        })
     }
 
     fn add_contract(&self, contract: Arc<Contract>) {
-        self.contracts.send_if_modified(|known| known.insert(contract.fingerprint, contract).is_none());
+        self.contracts
+            .send_if_modified(|known| known.insert(contract.fingerprint, contract).is_none());
     }
 
     fn learn(&self, key: &[u8], value: &[u8]) -> Result<(), BoxError> {
@@ -101,12 +127,16 @@ fn read(consumer: &BaseConsumer, catalog: &Weak<Catalog>) {
         match next {
             None => {}
             Some(Ok(message)) => {
-                if let Err(error) = catalog.learn(message.key().unwrap_or_default(), message.payload().unwrap_or_default()) {
+                if let Err(error) = catalog
+                    .learn(message.key().unwrap_or_default(), message.payload().unwrap_or_default())
+                {
                     tracing::warn!(topic = catalog.topic, offset = message.offset(), %error, "skipped a catalog entry");
                 }
             }
             Some(Err(KafkaError::PartitionEOF(_))) => _ = catalog.caught_up.send_replace(true),
-            Some(Err(error)) => tracing::warn!(topic = catalog.topic, %error, "reading the catalog failed, and goes on"),
+            Some(Err(error)) => {
+                tracing::warn!(topic = catalog.topic, %error, "reading the catalog failed, and goes on")
+            }
         }
     }
 }

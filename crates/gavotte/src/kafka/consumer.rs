@@ -63,7 +63,12 @@ pub(crate) struct Consumer {
 }
 
 impl Consumer {
-    pub(crate) async fn join(settings: &Settings, saga: &str, topic: &str, lazy: bool) -> Result<Self, Error> {
+    pub(crate) async fn join(
+        settings: &Settings,
+        saga: &str,
+        topic: &str,
+        lazy: bool,
+    ) -> Result<Self, Error> {
         let (to_driver, rebalances) = mpsc::unbounded_channel();
         let config = settings.group(saga, lazy);
         let context = Group { to_driver, epochs: Mutex::default(), failure: Mutex::default() };
@@ -71,7 +76,12 @@ impl Consumer {
 
         let ((sender, polls), (on_close, closed)) = (mpsc::channel(1), oneshot::channel());
         let checkpoints = Arc::<Mutex<_>>::default();
-        let reader = Reader { consumer, topic: topic.to_owned(), checkpoints: checkpoints.clone(), runtime: Handle::current() };
+        let reader = Reader {
+            consumer,
+            topic: topic.to_owned(),
+            checkpoints: checkpoints.clone(),
+            runtime: Handle::current(),
+        };
         std::thread::Builder::new().name("gavotte-consumer".to_owned()).spawn(move || {
             if let Err(error) = reader.read(&sender) {
                 tracing::warn!(topic = reader.topic, %error, "the consumer failed, and will rejoin its group");
@@ -119,7 +129,10 @@ impl Reader {
             }
             let room = to_driver.try_reserve().ok().or_else(|| {
                 // The timer must be made inside the runtime.
-                self.runtime.block_on(async { tokio::time::timeout(BREATH * 4, to_driver.reserve()).await }).ok()?.ok()
+                self.runtime
+                    .block_on(async { tokio::time::timeout(BREATH * 4, to_driver.reserve()).await })
+                    .ok()?
+                    .ok()
             });
             match room {
                 Some(room) => {
@@ -146,7 +159,9 @@ impl Reader {
             match next {
                 Ok(message) => {
                     bytes += message.payload_len();
-                    if let Some(poll) = self.poll_of(message.partition(), polls).filter(|poll| poll.halt.is_none()) {
+                    if let Some(poll) =
+                        self.poll_of(message.partition(), polls).filter(|poll| poll.halt.is_none())
+                    {
                         poll.at_end = false;
                         match wire::read(&message) {
                             Ok(arrival) => poll.arrivals.push(arrival),
@@ -160,9 +175,13 @@ impl Reader {
                 // The next claim finds which partition is out of range, and says so.
                 Err(
                     error @ (KafkaError::MessageConsumptionFatal(_)
-                    | KafkaError::MessageConsumption(RDKafkaErrorCode::AutoOffsetReset | RDKafkaErrorCode::Fatal)),
+                    | KafkaError::MessageConsumption(
+                        RDKafkaErrorCode::AutoOffsetReset | RDKafkaErrorCode::Fatal,
+                    )),
                 ) => return Err(error),
-                Err(error) => tracing::warn!(topic = self.topic, %error, "reading from Kafka failed, and goes on"),
+                Err(error) => {
+                    tracing::warn!(topic = self.topic, %error, "reading from Kafka failed, and goes on")
+                }
             }
             if bytes >= POLL_BYTES {
                 break;
@@ -173,7 +192,8 @@ impl Reader {
 
     fn poll_of<'a>(&self, partition: i32, polls: &'a mut Vec<Poll>) -> Option<&'a mut Poll> {
         let epoch = *self.consumer.context().epochs.locked().get(&partition)?;
-        let known = polls.iter().rposition(|poll| (poll.partition, poll.epoch) == (partition, epoch));
+        let known =
+            polls.iter().rposition(|poll| (poll.partition, poll.epoch) == (partition, epoch));
         let index = known.unwrap_or_else(|| {
             polls.push(Poll { partition, epoch, arrivals: Vec::new(), at_end: false, halt: None });
             polls.len() - 1
@@ -183,10 +203,12 @@ impl Reader {
 
     fn commit_checkpoints(&self) {
         let mut offsets = TopicPartitionList::new();
-        let added = (self.checkpoints.locked().drain())
-            .try_for_each(|(partition, offset)| offsets.add_partition_offset(&self.topic, partition, Offset::Offset(offset)));
+        let added = (self.checkpoints.locked().drain()).try_for_each(|(partition, offset)| {
+            offsets.add_partition_offset(&self.topic, partition, Offset::Offset(offset))
+        });
         if offsets.count() > 0
-            && let Err(error) = added.and_then(|()| self.consumer.commit(&offsets, CommitMode::Async))
+            && let Err(error) =
+                added.and_then(|()| self.consumer.commit(&offsets, CommitMode::Async))
         {
             tracing::debug!(topic = self.topic, %error, "lag tools will see an older offset");
         }
@@ -209,13 +231,23 @@ impl Group {
         answer.blocking_recv().ok()
     }
 
-    fn assign(&self, consumer: &BaseConsumer<Self>, list: &TopicPartitionList, partitions: Vec<i32>) -> KafkaResult<()> {
-        let positions = self.ask(|reply| Rebalance::Assigned(partitions, reply)).unwrap_or_default();
+    fn assign(
+        &self,
+        consumer: &BaseConsumer<Self>,
+        list: &TopicPartitionList,
+        partitions: Vec<i32>,
+    ) -> KafkaResult<()> {
+        let positions =
+            self.ask(|reply| Rebalance::Assigned(partitions, reply)).unwrap_or_default();
         for mut element in list.elements() {
             let position = positions.get(&element.partition());
-            element.set_offset(position.map_or(Offset::End, |position| Offset::Offset(position.offset)))?;
+            element.set_offset(
+                position.map_or(Offset::End, |position| Offset::Offset(position.offset)),
+            )?;
         }
-        self.epochs.locked().extend(positions.iter().map(|(&partition, position)| (partition, position.epoch)));
+        self.epochs
+            .locked()
+            .extend(positions.iter().map(|(&partition, position)| (partition, position.epoch)));
         consumer.incremental_assign(list)?;
         // Our own pause outlives a revocation.
         consumer.resume(list)
@@ -225,8 +257,14 @@ impl Group {
 impl ClientContext for Group {}
 
 impl ConsumerContext for Group {
-    fn rebalance(&self, consumer: &BaseConsumer<Self>, event: RDKafkaRespErr, list: &mut TopicPartitionList) {
-        let partitions: Vec<i32> = list.elements().iter().map(|element| element.partition()).collect();
+    fn rebalance(
+        &self,
+        consumer: &BaseConsumer<Self>,
+        event: RDKafkaRespErr,
+        list: &mut TopicPartitionList,
+    ) {
+        let partitions: Vec<i32> =
+            list.elements().iter().map(|element| element.partition()).collect();
         let result = if event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
             self.assign(consumer, list, partitions)
         } else {

@@ -50,7 +50,7 @@ pub(crate) struct Outgoing {
     pub(crate) receipt: Option<Arc<dyn Receipt>>,
 }
 
-type Failed = (Box<Outgoing>, KafkaError);
+type Failed = (Outgoing, KafkaError);
 
 pub(crate) struct Publisher {
     config: ClientConfig,
@@ -74,18 +74,33 @@ impl Gathering {
 
 impl Publisher {
     /// The publisher, and the task that it needs.
-    pub(crate) async fn new(settings: &Settings) -> Result<(Arc<Self>, impl Future<Output = ()> + use<>), Error> {
+    pub(crate) async fn new(
+        settings: &Settings,
+    ) -> Result<(Arc<Self>, impl Future<Output = ()> + use<>), Error> {
         let (on_failure, failures) = mpsc::unbounded_channel();
         let deliveries = Deliveries { on_failure, undelivered: Arc::default() };
         let config = settings.producer();
         let producer = Mutex::new(Self::connect(&config, &deliveries).await?);
-        let gathering = Mutex::new(Gathering { held: Vec::new(), rate: 0.0, rate_at: Instant::now() });
-        let publisher = Arc::new(Self { config, producer, deliveries, gathering, gathering_began: Notify::new() });
+        let gathering =
+            Mutex::new(Gathering { held: Vec::new(), rate: 0.0, rate_at: Instant::now() });
+        let publisher = Arc::new(Self {
+            config,
+            producer,
+            deliveries,
+            gathering,
+            gathering_began: Notify::new(),
+        });
         let task = publisher.clone();
-        Ok((publisher, async move { _ = tokio::join!(task.release_gathered(), task.resend(failures)) }))
+        Ok((
+            publisher,
+            async move { _ = tokio::join!(task.release_gathered(), task.resend(failures)) },
+        ))
     }
 
-    async fn connect(config: &ClientConfig, deliveries: &Deliveries) -> Result<Arc<ThreadedProducer<Deliveries>>, Error> {
+    async fn connect(
+        config: &ClientConfig,
+        deliveries: &Deliveries,
+    ) -> Result<Arc<ThreadedProducer<Deliveries>>, Error> {
         let (config, deliveries) = (config.clone(), deliveries.clone());
         blocking(move || create(&config, deliveries)).await.map(Arc::new)
     }
@@ -113,6 +128,12 @@ impl Publisher {
         }
     }
 
+    /// Sends a value that may be lost.
+    pub(crate) fn send_unwatched(&self, topic: &str, value: &[u8]) {
+        let message = BaseRecord::<(), _, _>::with_opaque_to(topic, Box::new(None)).payload(value);
+        let _best_effort = self.producer().send(message);
+    }
+
     /// Waits until every record has been delivered.
     pub(crate) async fn flush(&self) {
         while self.deliveries.undelivered.load(Relaxed) > 0 {
@@ -137,12 +158,14 @@ impl Publisher {
     fn produce(&self, records: Vec<Outgoing>) {
         let producer = self.producer();
         for outgoing in records {
-            let (topic, id, payload) = (outgoing.topic.clone(), outgoing.id.clone(), outgoing.record.payload.clone());
+            let (topic, id, payload) =
+                (outgoing.topic.clone(), outgoing.id.clone(), outgoing.record.payload.clone());
             let (partition, headers) = (outgoing.partition, wire::headers(&outgoing.record));
-            let message = BaseRecord::with_opaque_to(&topic.name, Box::new(outgoing));
-            let message = message.partition(partition).key(&*id).payload(&payload[..]).headers(headers);
+            let message = BaseRecord::with_opaque_to(&topic.name, Box::new(Some(outgoing)));
+            let message =
+                message.partition(partition).key(&*id).payload(&payload[..]).headers(headers);
             if let Err((error, message)) = producer.send(message) {
-                self.deliveries.fail(message.delivery_opaque, error);
+                self.deliveries.fail(*message.delivery_opaque, error);
             }
         }
     }
@@ -163,7 +186,7 @@ impl Publisher {
             for (outgoing, _) in failed.drain(..) {
                 match outgoing.receipt {
                     Some(_) => self.deliveries.settle(&outgoing, false),
-                    None => again.push(*outgoing),
+                    None => again.push(outgoing),
                 }
             }
             self.produce(again);
@@ -197,7 +220,8 @@ impl Deliveries {
         self.undelivered.fetch_sub(1, Relaxed);
     }
 
-    fn fail(&self, outgoing: Box<Outgoing>, error: KafkaError) {
+    fn fail(&self, outgoing: Option<Outgoing>, error: KafkaError) {
+        let Some(outgoing) = outgoing else { return };
         // After shutdown the record's row remains, and the next owner sends it.
         let _shut_down = self.on_failure.send((outgoing, error));
     }
@@ -206,12 +230,13 @@ impl Deliveries {
 impl ClientContext for Deliveries {}
 
 impl ProducerContext for Deliveries {
-    type DeliveryOpaque = Box<Outgoing>;
+    /// `None` for a record that nothing depends on.
+    type DeliveryOpaque = Box<Option<Outgoing>>;
 
-    fn delivery(&self, result: &DeliveryResult<'_>, outgoing: Box<Outgoing>) {
+    fn delivery(&self, result: &DeliveryResult<'_>, outgoing: Box<Option<Outgoing>>) {
         match result {
-            Ok(_) => self.settle(&outgoing, true),
-            Err((error, _)) => self.fail(outgoing, error.clone()),
+            Ok(_) => outgoing.iter().for_each(|outgoing| self.settle(outgoing, true)),
+            Err((error, _)) => self.fail(*outgoing, error.clone()),
         }
     }
 }

@@ -44,7 +44,8 @@ const GROUP: &[(&str, &str)] = &[
 /// No saga waits for the monitor, so it takes records in few, large fetches.
 const LAZY: &[(&str, &str)] = &[("fetch.min.bytes", "262144")];
 
-const CATALOG: &[(&str, &str)] = &[("auto.offset.reset", "earliest"), ("fetch.wait.max.ms", "2000")];
+const CATALOG: &[(&str, &str)] =
+    &[("auto.offset.reset", "earliest"), ("fetch.wait.max.ms", "2000")];
 
 /// Our defaults, under the user's own settings.
 #[derive(Clone)]
@@ -78,6 +79,12 @@ impl Settings {
         let mut config = self.over(&[CONSUMER, CATALOG]);
         // librdkafka demands a group, though this consumer joins none.
         config.set("group.id", &self.client_id);
+        config
+    }
+
+    pub(super) fn reports(&self) -> ClientConfig {
+        let mut config = self.over(&[GROUP, &[("auto.offset.reset", "earliest")]]);
+        config.set("group.id", format!("{}.-diagnostics", self.client_id));
         config
     }
 

@@ -39,10 +39,16 @@ impl Topic {
     pub(crate) fn check_size(&self, event: &str, record: &Record) -> Result<(), Error> {
         let trace = record.trace.iter().flat_map(|trace| trace.iter());
         let trace: usize = trace.map(|(name, value)| name.len() + value.len() + 8).sum();
-        let size = record.payload.len() + trace + 16 * record.envelope.counts.len() + OVERHEAD_BYTES;
+        let size =
+            record.payload.len() + trace + 16 * record.envelope.counts.len() + OVERHEAD_BYTES;
         match self.max_bytes.load(Relaxed) {
             limit if size <= limit => Ok(()),
-            limit => Err(Error::TooLarge { event: event.to_owned(), topic: self.name.clone(), size, limit }),
+            limit => Err(Error::TooLarge {
+                event: event.to_owned(),
+                topic: self.name.clone(),
+                size,
+                limit,
+            }),
         }
     }
 }

@@ -12,7 +12,11 @@ use rdkafka::bindings as rd;
 use rdkafka::client::Client;
 
 /// Blocks for at most `timeout_ms`. `None` if the broker does not answer, or has no topic ids.
-pub(super) fn topic_id<C: ClientContext>(client: &Client<C>, topic: &str, timeout_ms: i32) -> Option<String> {
+pub(super) fn topic_id<C: ClientContext>(
+    client: &Client<C>,
+    topic: &str,
+    timeout_ms: i32,
+) -> Option<String> {
     let topic = CString::new(topic).ok()?;
     // SAFETY: the client outlives the call. librdkafka copies the names, and each object made here
     // is destroyed once, after its last use.
@@ -38,7 +42,10 @@ unsafe fn read_id(event: *mut rd::rd_kafka_event_t) -> Option<String> {
     // SAFETY: each pointer is checked before use, and the list holds `count` descriptions.
     unsafe {
         let result = rd::rd_kafka_event_DescribeTopics_result(event);
-        if result.is_null() || rd::rd_kafka_event_error(event) != rd::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NO_ERROR {
+        if result.is_null()
+            || rd::rd_kafka_event_error(event)
+                != rd::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NO_ERROR
+        {
             return None;
         }
         let mut count = 0;
@@ -47,7 +54,9 @@ unsafe fn read_id(event: *mut rd::rd_kafka_event_t) -> Option<String> {
             return None;
         }
         let id = rd::rd_kafka_TopicDescription_topic_id(*topics);
-        if rd::rd_kafka_Uuid_most_significant_bits(id) == 0 && rd::rd_kafka_Uuid_least_significant_bits(id) == 0 {
+        if rd::rd_kafka_Uuid_most_significant_bits(id) == 0
+            && rd::rd_kafka_Uuid_least_significant_bits(id) == 0
+        {
             return None;
         }
         let text = rd::rd_kafka_Uuid_base64str(id);

@@ -18,7 +18,8 @@ const ENVELOPE_HEADER: &str = "gavotte";
 pub(super) fn headers(record: &Record) -> OwnedHeaders {
     let mut envelope = Vec::with_capacity(160);
     record.envelope.write(&mut envelope);
-    let headers = OwnedHeaders::new_with_capacity(1).insert(Header { key: ENVELOPE_HEADER, value: Some(&envelope) });
+    let headers = OwnedHeaders::new_with_capacity(1)
+        .insert(Header { key: ENVELOPE_HEADER, value: Some(&envelope) });
     let trace = record.trace.iter().flat_map(|trace| trace.iter());
     trace.fold(headers, |headers, (key, value)| headers.insert(Header { key, value: Some(value) }))
 }
@@ -42,22 +43,34 @@ pub(super) fn read(message: &BorrowedMessage<'_>) -> Result<Arrival, Halt> {
     let id = str::from_utf8(key).ok().filter(|id| check_id(id).is_ok());
     let reason = match (envelope.map(Envelope::read), id) {
         (Some(Ok(envelope)), Some(id)) => {
-            let record = Record { envelope, payload, trace: (!trace.is_empty()).then(|| trace.into()) };
+            let record =
+                Record { envelope, payload, trace: (!trace.is_empty()).then(|| trace.into()) };
             let at = Timestamp(message.timestamp().to_millis().unwrap_or_default());
             return Ok(Arrival::Record(id.into(), Logged { offset, at, record }));
         }
-        (Some(Err(cause @ EnvelopeError::UnknownVersion(_))), _) => return Err(Halt::Envelope { offset, cause }),
+        (Some(Err(cause @ EnvelopeError::UnknownVersion(_))), _) => {
+            return Err(Halt::Envelope { offset, cause });
+        }
         (Some(Err(malformed)), _) => malformed.to_string(),
         (Some(Ok(_)), None) => "its key is no saga id".to_owned(),
         (None, _) => format!("it has no `{ENVELOPE_HEADER}` header"),
     };
     let envelope = Bytes::copy_from_slice(envelope.unwrap_or_default());
-    Ok(Arrival::Stray(Parked { offset, reason, key: Bytes::copy_from_slice(key), envelope, payload }))
+    Ok(Arrival::Stray(Parked {
+        offset,
+        reason,
+        key: Bytes::copy_from_slice(key),
+        envelope,
+        payload,
+    }))
 }
 
 /// rdkafka panics on a header whose name is not UTF-8. No header of ours is one.
-fn readable_headers<'a>(message: &'a BorrowedMessage<'_>) -> impl Iterator<Item = Header<'a, &'a [u8]>> {
+fn readable_headers<'a>(
+    message: &'a BorrowedMessage<'_>,
+) -> impl Iterator<Item = Header<'a, &'a [u8]>> {
     message.headers().into_iter().flat_map(|headers| {
-        (0..headers.count()).filter_map(|index| catch_unwind(AssertUnwindSafe(|| headers.try_get(index))).ok()?)
+        (0..headers.count())
+            .filter_map(|index| catch_unwind(AssertUnwindSafe(|| headers.try_get(index))).ok()?)
     })
 }

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use gavotte_protocol::Timestamp;
 use gavotte_protocol::contract::{Contract, StepId};
 use gavotte_protocol::fold::{Change, Saga, State, Verdict};
-use gavotte_protocol::record::{Logged, RecordKind};
+use gavotte_protocol::record::{Logged, RecordKind, Slot};
 use serde::{Deserialize, Serialize};
 
 use crate::Cause;
 use crate::avro::{self, Schemas};
+use crate::clock::to_date_time;
+use crate::diagnostics::Attempt;
 use crate::kafka::Catalog;
 
 /// A saga's state and history.
@@ -36,6 +37,8 @@ pub struct SagaView {
     pub steps: Vec<StepView>,
     /// The records that applied, in the log's order.
     pub timeline: Vec<Entry>,
+    /// Its failed attempts, oldest first: up to about a hundred, and on a best-effort basis.
+    pub attempts: Vec<Attempt>,
 }
 
 /// One step of a saga.
@@ -102,17 +105,32 @@ pub struct Entry {
 }
 
 impl SagaView {
-    pub(super) fn of(saga: String, id: String, records: &[Logged], catalog: &Catalog) -> Option<Self> {
+    pub(super) fn of(
+        saga: String,
+        id: String,
+        records: &[Logged],
+        attempts: Vec<Attempt>,
+        catalog: &Catalog,
+    ) -> Option<Self> {
         let (started, rest) = records.split_first()?;
         let contract = catalog.contract(started.record.envelope.contract?);
-        let mut folded = contract.clone().map(|contract| Saga::start(contract, &started.record.envelope, started.at));
+        let mut folded = contract
+            .clone()
+            .map(|contract| Saga::start(contract, &started.record.envelope, started.at));
         let applies = |logged: &&Logged| {
-            folded.as_mut().is_none_or(|saga| saga.apply(&logged.record.envelope, logged.at) != Change::Ignored)
+            folded.as_mut().is_none_or(|saga| {
+                saga.apply(&logged.record.envelope, logged.at) != Change::Ignored
+            })
         };
-        let applied: Vec<&Logged> = std::iter::once(started).chain(rest.iter().filter(applies)).collect();
-        let timeline: Vec<Entry> = applied.iter().map(|logged| Entry::of(logged, contract.as_deref(), &catalog.schemas)).collect();
+        let applied: Vec<&Logged> =
+            std::iter::once(started).chain(rest.iter().filter(applies)).collect();
+        let timeline: Vec<Entry> = applied
+            .iter()
+            .map(|logged| Entry::of(logged, contract.as_deref(), &catalog.schemas))
+            .collect();
         let cause = folded.as_ref().and_then(Saga::aborted_by).map(|position| {
-            Cause::new(&applied[position].record, timeline[position].step.clone(), &catalog.schemas).to_string()
+            Cause::new(&applied[position].record, timeline[position].step.clone(), &catalog.schemas)
+                .to_string()
         });
         Some(Self {
             saga,
@@ -122,8 +140,14 @@ impl SagaView {
             stuck: folded.as_ref().is_some_and(Saga::is_stuck),
             closed: folded.as_ref().is_some_and(Saga::is_closed),
             cause,
-            steps: folded.iter().flat_map(|saga| saga.contract().numbered().map(|(step, _)| StepView::of(saga, step))).collect(),
+            steps: folded
+                .iter()
+                .flat_map(|saga| {
+                    saga.contract().numbered().map(|(step, _)| StepView::of(saga, step))
+                })
+                .collect(),
             timeline,
+            attempts,
         })
     }
 }
@@ -136,15 +160,20 @@ impl StepView {
             _ if item.undone => StepState::Undone,
             None if step.timed_out() => StepState::TimedOut,
             None => StepState::Ready,
-            Some(_) if saga.due(gavotte_protocol::record::Slot { step: id, item: index }).is_some() => StepState::Undoing,
+            Some(_) if saga.due(Slot { step: id, item: index }).is_some() => StepState::Undoing,
             Some(Verdict::Done) => StepState::Done,
             Some(Verdict::Skipped) => StepState::Skipped,
             Some(Verdict::Failed) => StepState::Failed,
             Some(Verdict::InDoubt) => StepState::InDoubt,
             Some(Verdict::Withdrawn) => StepState::Withdrawn,
         });
-        let without_items = if step.ready_at().is_some() { StepState::Skipped } else { StepState::NotReady };
-        Self { name: spec.name.clone(), service: spec.service.clone(), state: items.min().unwrap_or(without_items) }
+        let without_items =
+            if step.ready_at().is_some() { StepState::Skipped } else { StepState::NotReady };
+        Self {
+            name: spec.name.clone(),
+            service: spec.service.clone(),
+            state: items.min().unwrap_or(without_items),
+        }
     }
 }
 
@@ -152,14 +181,15 @@ impl Entry {
     fn of(logged: &Logged, contract: Option<&Contract>, schemas: &Arc<Schemas>) -> Self {
         let (envelope, payload) = (&logged.record.envelope, &logged.record.payload);
         let step = envelope.step.and_then(|step| contract?.steps.get(step.index()));
-        let (event, data, reason) = match (!payload.is_empty()).then(|| avro::to_json(payload, schemas)) {
+        let (event, data, reason) = match (!payload.is_empty())
+            .then(|| avro::to_json(payload, schemas))
+        {
             Some(Ok((event, data))) => (Some(event), Some(data), None),
             Some(Err(error)) => (None, None, Some(format!("its event cannot be decoded: {error}"))),
             None => (None, None, envelope.reason.as_deref().map(str::to_owned)),
         };
-        let Timestamp(millis) = logged.at;
         Self {
-            at: DateTime::from_timestamp_millis(millis).unwrap_or_default(),
+            at: to_date_time(logged.at),
             offset: logged.offset,
             kind: envelope.kind,
             step: step.map(|step| step.name.clone()),

@@ -1,12 +1,14 @@
 //! Starting sagas, waiting for them and cancelling them.
 
 mod outcomes;
+mod reuse;
 mod started;
 mod starter;
 
 use std::collections::HashMap;
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::time::Duration;
 
 use gavotte_protocol::contract::Contract;
 use gavotte_protocol::fold::State;
@@ -38,11 +40,13 @@ impl<S> Clone for Sagas<S> {
 }
 
 /// [`Sagas`] without its type.
+#[derive(Clone)]
 pub(crate) struct Client {
     pub(crate) runtime: Arc<Runtime>,
     pub(crate) contract: Arc<Contract>,
     pub(crate) topic: Arc<Topic>,
     pub(crate) outcomes: Arc<Outcomes>,
+    pub(crate) most_delay: Option<Duration>,
 }
 
 impl<S: Saga> Sagas<S> {
@@ -50,12 +54,25 @@ impl<S: Saga> Sagas<S> {
         Self { client: Arc::new(client), saga: PhantomData }
     }
 
+    /// A handle, and starters made from it, that refuse to start sagas with [`Error::Behind`] while
+    /// an earlier start has waited in the outbox for longer than `limit`, as when Kafka is down.
+    #[must_use]
+    pub fn refusing_when_behind(&self, limit: Duration) -> Self {
+        self.client.runtime.outbox.measure_delay();
+        Self::new(Client { most_delay: Some(limit), ..Client::clone(&self.client) })
+    }
+
     /// Starts a saga if, and only if, `tx` commits.
     ///
     /// `id` is its business key. If a saga with that id exists, nothing is written and the result
     /// stands for that one: see [`Started::is_new`]. A bad id or event is refused before anything
     /// is written, so `tx` stays usable.
-    pub async fn start(&self, tx: &mut PgTransaction<'_>, id: &str, event: &S::Start) -> Result<Started, Error> {
+    pub async fn start(
+        &self,
+        tx: &mut PgTransaction<'_>,
+        id: &str,
+        event: &S::Start,
+    ) -> Result<Started, Error> {
         let started = self.start_many(tx, [(id, event)]).await?.pop();
         started.ok_or_else(|| self.client.unknown(id))
     }
@@ -79,17 +96,23 @@ impl<S: Saga> Sagas<S> {
 
     /// Asks a saga to abort, and waits to learn whether that came in time.
     pub async fn cancel(&self, id: &str, reason: &str) -> Result<Cancellation, Error> {
-        let cancel = async {
-            let mut tx = patiently(self.client.runtime.store.begin()).await?;
-            let cancelling = self.cancel_in(&mut tx, id, reason).await?;
-            tx.commit().await?;
-            Ok::<_, Error>(cancelling)
-        };
-        cancel.await?.result().await
+        self.request_cancel(id, reason).await?.result().await
+    }
+
+    async fn request_cancel(&self, id: &str, reason: &str) -> Result<Cancelling, Error> {
+        let mut tx = patiently(self.client.runtime.store.begin()).await?;
+        let cancelling = self.cancel_in(&mut tx, id, reason).await?;
+        tx.commit().await?;
+        Ok(cancelling)
     }
 
     /// Asks a saga to abort if, and only if, `tx` commits.
-    pub async fn cancel_in(&self, tx: &mut PgTransaction<'_>, id: &str, reason: &str) -> Result<Cancelling, Error> {
+    pub async fn cancel_in(
+        &self,
+        tx: &mut PgTransaction<'_>,
+        id: &str,
+        reason: &str,
+    ) -> Result<Cancelling, Error> {
         check_id(id)?;
         let Client { runtime, topic, .. } = &*self.client;
         let found = runtime.store.find_starts_in(tx, &topic.saga, &[id.into()]).await?.pop();
@@ -97,7 +120,12 @@ impl<S: Saga> Sagas<S> {
         if found.progress.state == State::Running {
             let envelope = Envelope::new(found.progress.run, RecordKind::Cancel).because(reason);
             let record = Record { trace: telemetry::current_trace(), ..envelope.into() };
-            let row = OutboxRow { saga: topic.saga.clone(), partition: found.partition, id: id.into(), record };
+            let row = OutboxRow {
+                saga: topic.saga.clone(),
+                partition: found.partition,
+                id: id.into(),
+                record,
+            };
             runtime.store.enqueue(tx, &row, runtime.outbox.due()).await?;
             runtime.outbox.expect([row]);
         }
@@ -109,6 +137,12 @@ impl Client {
     /// The `Started` record of a new run, on the partition that all its records will go to.
     fn started<E: Event>(&self, id: &str, event: &E) -> Result<OutboxRow, Error> {
         check_id(id)?;
+        if let Some(behind) = self
+            .most_delay
+            .and_then(|limit| Some(self.runtime.outbox.delay()).filter(|&delay| delay > limit))
+        {
+            return Err(Error::Behind(behind));
+        }
         let created = self.runtime.clock.now().0.max(0).cast_unsigned();
         let random = uuid::Uuid::new_v4().into_bytes();
         let random = random.last_chunk().unwrap_or(&[0; 10]);
@@ -117,21 +151,37 @@ impl Client {
         let mut envelope = Envelope::new(run, RecordKind::Started);
         envelope.contract = Some(self.contract.fingerprint);
         envelope.counts = counts(&self.contract, None, event)?;
-        let record = Record { envelope, payload: avro::encode(event)?.into(), trace: telemetry::current_trace() };
+        let record = Record {
+            envelope,
+            payload: avro::encode(event)?.into(),
+            trace: telemetry::current_trace(),
+        };
         self.topic.check_size(E::schema().name(), &record)?;
-        Ok(OutboxRow { saga: self.topic.saga.clone(), partition: self.topic.partition_for(id), id: id.into(), record })
+        Ok(OutboxRow {
+            saga: self.topic.saga.clone(),
+            partition: self.topic.partition_for(id),
+            id: id.into(),
+            record,
+        })
     }
 
-    async fn start_in(self: &Arc<Self>, tx: &mut PgConnection, rows: Vec<OutboxRow>) -> Result<Vec<Started>, Error> {
+    async fn start_in(
+        self: &Arc<Self>,
+        tx: &mut PgConnection,
+        rows: Vec<OutboxRow>,
+    ) -> Result<Vec<Started>, Error> {
         if rows.is_empty() {
             return Ok(Vec::new());
         }
         let Runtime { store, outbox, .. } = &*self.runtime;
-        let new = store.insert_free_starts(tx, &mut rows.iter().collect::<Vec<_>>(), outbox.due()).await?;
+        let new = store
+            .insert_free_starts(tx, &mut rows.iter().collect::<Vec<_>>(), outbox.due())
+            .await?;
         let new: rustc_hash::FxHashMap<Run, i64> = new.into_iter().collect();
         let is_new = |row: &OutboxRow| new.contains_key(&row.record.envelope.run);
 
-        let taken: Vec<Arc<str>> = rows.iter().filter(|row| !is_new(row)).map(|row| row.id.clone()).collect();
+        let taken: Vec<Arc<str>> =
+            rows.iter().filter(|row| !is_new(row)).map(|row| row.id.clone()).collect();
         let mut existing = HashMap::new();
         if !taken.is_empty() {
             let found = store.find_starts_in(tx, &self.topic.saga, &taken).await?;

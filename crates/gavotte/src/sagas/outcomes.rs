@@ -60,7 +60,9 @@ impl Outcomes {
             lookups,
         });
         let chores = outcomes.clone();
-        runtime.spawn_chore(async move { _ = tokio::join!(chores.keep_saving(), chores.answer(asked)) });
+        runtime.spawn_chore(
+            async move { _ = tokio::join!(chores.keep_saving(), chores.answer(asked)) },
+        );
         outcomes
     }
 
@@ -160,9 +162,15 @@ impl Outcomes {
         while asked.recv_many(&mut lookups, MOST_LOOKUPS).await > 0 {
             let ids: Vec<Arc<str>> = lookups.iter().map(|(id, _)| id.clone()).collect();
             let found = patiently(self.store.find_starts(&self.saga, &ids)).await;
-            let found = found.map(|rows| rows.into_iter().map(|row| (row.progress.id.clone(), row)).collect::<HashMap<_, _>>());
+            let found = found.map(|rows| {
+                rows.into_iter()
+                    .map(|row| (row.progress.id.clone(), row))
+                    .collect::<HashMap<_, _>>()
+            });
             for (id, reply) in lookups.drain(..) {
-                let _gone = reply.send(found.as_ref().map(|rows| rows.get(&id).cloned()).map_err(ToString::to_string));
+                let _gone = reply.send(
+                    found.as_ref().map(|rows| rows.get(&id).cloned()).map_err(ToString::to_string),
+                );
             }
         }
     }

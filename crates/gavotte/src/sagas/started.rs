@@ -68,7 +68,13 @@ impl Started {
     }
 
     pub(super) fn existing(client: &Arc<Client>, row: StartRow) -> Self {
-        Self { client: client.clone(), partition: row.partition, origin: Origin::Existing, known: row.progress, early: None }
+        Self {
+            client: client.clone(),
+            partition: row.partition,
+            origin: Origin::Existing,
+            known: row.progress,
+            early: None,
+        }
     }
 
     /// The saga's business id.
@@ -99,9 +105,11 @@ impl Started {
         let listened_early = self.early.is_some();
         let mut pause = if listened_early { FIRST_POLL } else { Duration::ZERO };
         while self.known.state < until {
-            let told = self.early.get_or_insert_with(|| client.outcomes.listen(self.known.run, until));
+            let told =
+                self.early.get_or_insert_with(|| client.outcomes.listen(self.known.run, until));
             let heard_all = listened_early || pause >= LONGEST_POLL;
-            let wait = if heard_all && client.outcomes.owns(self.partition) { OWNERS_POLL } else { pause };
+            let wait =
+                if heard_all && client.outcomes.owns(self.partition) { OWNERS_POLL } else { pause };
             match timeout(wait, told).await {
                 Ok(told) => {
                     self.early = None;

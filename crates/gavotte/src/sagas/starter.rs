@@ -42,13 +42,21 @@ impl<S: Saga> Start<S> {
 pub trait OnStart<S: Saga>: Send + Sync + 'static {
     /// They commit with the start or not at all, and not if the id was taken. An error goes to the
     /// caller of [`Starter::start`].
-    fn write(&self, tx: &mut Tx, start: &Start<S>) -> impl Future<Output = Result<(), BoxError>> + Send;
+    fn write(
+        &self,
+        tx: &mut Tx,
+        start: &Start<S>,
+    ) -> impl Future<Output = Result<(), BoxError>> + Send;
 }
 
 /// Like [`OnStart`], for many starts in one statement.
 pub trait OnStartBatch<S: Saga>: Send + Sync + 'static {
     /// After an error the batch is split, until only the start at fault fails.
-    fn write(&self, tx: &mut Tx, starts: &[Start<S>]) -> impl Future<Output = Result<(), BoxError>> + Send;
+    fn write(
+        &self,
+        tx: &mut Tx,
+        starts: &[Start<S>],
+    ) -> impl Future<Output = Result<(), BoxError>> + Send;
 }
 
 /// Starts sagas in transactions of its own, which saves round trips and lets concurrent starts
@@ -106,7 +114,11 @@ impl<S: Saga> Starter<S> {
         let (reply, answer) = oneshot::channel();
         self.lane.push(Start { row: self.client.started(id, &event)?, event, reply });
         let stopped = &self.client.runtime.stopped;
-        stopped.run_until_cancelled(answer).await.and_then(Result::ok).unwrap_or(Err(Error::Stopped))
+        stopped
+            .run_until_cancelled(answer)
+            .await
+            .and_then(Result::ok)
+            .unwrap_or(Err(Error::Stopped))
     }
 }
 
@@ -121,7 +133,9 @@ impl<S: Saga, W: OnStart<S>> OnStartBatch<S> for Each<W> {
     }
 }
 
-type WriteFn<S> = Box<dyn for<'a> Fn(&'a mut Tx, &'a [Start<S>]) -> BoxFuture<'a, Result<(), BoxError>> + Send + Sync>;
+type WriteFn<S> = Box<
+    dyn for<'a> Fn(&'a mut Tx, &'a [Start<S>]) -> BoxFuture<'a, Result<(), BoxError>> + Send + Sync,
+>;
 
 struct Starting<S: Saga> {
     client: Arc<Client>,
@@ -136,25 +150,39 @@ impl<S: Saga> Handling for Starting<S> {
         TIME_LIMIT
     }
 
-    async fn screen(&self, _: &mut Lease, starts: Vec<Start<S>>, after_failure: bool) -> Vec<Start<S>> {
+    async fn screen(
+        &self,
+        _: &mut Lease,
+        starts: Vec<Start<S>>,
+        after_failure: bool,
+    ) -> Vec<Start<S>> {
         if !after_failure {
             return starts;
         }
         let ids: Vec<Arc<str>> = starts.iter().map(|start| start.row.id.clone()).collect();
-        let found = patiently(self.client.runtime.store.find_starts(&self.client.topic.saga, &ids)).await;
+        let found =
+            patiently(self.client.runtime.store.find_starts(&self.client.topic.saga, &ids)).await;
         // If this fails, so does each start's next try, which then says why.
-        let found: HashMap<_, _> = found.into_iter().flatten().map(|row| (row.progress.id.clone(), row)).collect();
-        let (taken, free): (Vec<_>, _) = starts.into_iter().partition(|start| found.contains_key(&start.row.id));
+        let found: HashMap<_, _> =
+            found.into_iter().flatten().map(|row| (row.progress.id.clone(), row)).collect();
+        let (taken, free): (Vec<_>, _) =
+            starts.into_iter().partition(|start| found.contains_key(&start.row.id));
         for start in taken {
             match found[&start.row.id].clone() {
-                row if row.progress.run == start.row.record.envelope.run => self.committed(vec![(start, ())]),
+                row if row.progress.run == start.row.record.envelope.run => {
+                    self.committed(vec![(start, ())])
+                }
                 row => start.answer(Ok(Started::existing(&self.client, row))),
             }
         }
         free
     }
 
-    async fn handle(&self, tx: &mut Tx, starts: &[Start<S>]) -> Result<Vec<Result<(), Failure>>, Failure> {
+    async fn handle(
+        &self,
+        tx: &mut Tx,
+        starts: &[Start<S>],
+    ) -> Result<Vec<Result<(), Failure>>, Failure> {
         (self.write)(tx, starts).await.map_err(|error| Failure::new(None, error))?;
         Ok(starts.iter().map(|_| Ok(())).collect())
     }
@@ -163,14 +191,20 @@ impl<S: Saga> Handling for Starting<S> {
         true
     }
 
-    async fn commit(&self, lease: &mut Lease, done: &[(Start<S>, ())], more: bool) -> sqlx::Result<()> {
+    async fn commit(
+        &self,
+        lease: &mut Lease,
+        done: &[(Start<S>, ())],
+        more: bool,
+    ) -> sqlx::Result<()> {
         let runtime = &self.client.runtime;
         let (store, due) = (&runtime.store, runtime.outbox.due());
         if let [(start, ())] = done {
             return lease.commit(&store.start_statement(&start.row, due), more).await;
         }
         let mut rows: Vec<&OutboxRow> = done.iter().map(|(start, ())| &start.row).collect();
-        within(lease.patience(), store.insert_starts(lease.connection().await?, &mut rows, due)).await?;
+        within(lease.patience(), store.insert_starts(lease.connection().await?, &mut rows, due))
+            .await?;
         lease.commit("", more).await
     }
 
@@ -185,7 +219,9 @@ impl<S: Saga> Handling for Starting<S> {
 
     async fn failed(&self, lease: &mut Lease, start: Start<S>, trouble: Trouble) {
         match trouble {
-            Trouble::Outage(cause) => start.answer(Err(sqlx::Error::Io(std::io::Error::other(cause)).into())),
+            Trouble::Outage(cause) => {
+                start.answer(Err(sqlx::Error::Io(std::io::Error::other(cause)).into()))
+            }
             // The failure may only mean that the id is taken.
             Trouble::Handler(failure) => {
                 if let Some(start) = self.screen(lease, vec![start], true).await.pop() {

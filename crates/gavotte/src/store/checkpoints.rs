@@ -27,8 +27,10 @@ impl Store {
         let mut tx = self.begin().await?;
         let fence = "update @.logs set next_offset = $3, newest = $4, horizon = greatest(horizon, $5) \
             where id = $1 and epoch = $2";
-        let fence = sqlx::query(self.sql(fence)).bind(log.id).bind(log.epoch).bind(checkpoint.offset);
-        let fence = fence.bind(checkpoint.newest.0).bind(checkpoint.horizon.map(|horizon| horizon.0));
+        let fence =
+            sqlx::query(self.sql(fence)).bind(log.id).bind(log.epoch).bind(checkpoint.offset);
+        let fence =
+            fence.bind(checkpoint.newest.0).bind(checkpoint.horizon.map(|horizon| horizon.0));
         if fence.execute(&mut *tx).await?.rows_affected() == 0 {
             return Ok(false);
         }
@@ -37,7 +39,8 @@ impl Store {
         self.park(&mut tx, log, &checkpoint.parked).await?;
         if keeps == Keeps::History {
             let open = checkpoint.open.iter().map(|open| &open.snapshot);
-            let sagas: Vec<_> = open.chain(checkpoint.ended.iter().map(|ended| &ended.snapshot)).collect();
+            let sagas: Vec<_> =
+                open.chain(checkpoint.ended.iter().map(|ended| &ended.snapshot)).collect();
             self.save_history(&mut tx, saga, &sagas).await?;
         }
         tx.commit().await?;
@@ -63,7 +66,13 @@ impl Store {
         Ok(())
     }
 
-    async fn trace(&self, tx: &mut PgConnection, log: Log, keeps: Keeps, checkpoint: &Checkpoint) -> sqlx::Result<()> {
+    async fn trace(
+        &self,
+        tx: &mut PgConnection,
+        log: Log,
+        keeps: Keeps,
+        checkpoint: &Checkpoint,
+    ) -> sqlx::Result<()> {
         let ended = &checkpoint.ended;
         if ended.is_empty() {
             return Ok(());
@@ -107,11 +116,15 @@ impl Store {
 }
 
 /// Sagas in pages of about a megabyte, which bounds both memory and the size of a statement.
-pub(super) fn pages<T>(sagas: &[T], records: impl Fn(&T) -> &[Logged]) -> impl Iterator<Item = &[T]> {
+pub(super) fn pages<T>(
+    sagas: &[T],
+    records: impl Fn(&T) -> &[Logged],
+) -> impl Iterator<Item = &[T]> {
     const PAGE_BYTES: usize = 1 << 20;
     let mut bytes = 0;
     sagas.split_inclusive(move |saga| {
-        bytes += records(saga).iter().map(|logged| 144 + logged.record.payload.len()).sum::<usize>();
+        bytes +=
+            records(saga).iter().map(|logged| 144 + logged.record.payload.len()).sum::<usize>();
         let full = bytes >= PAGE_BYTES;
         bytes *= usize::from(!full);
         full

@@ -57,7 +57,8 @@ impl Store {
             (log.next_offset, log.horizon) = (ends.start, log.horizon.filter(|_| ends.start == 0));
             log.horizon = log.horizon.or((ends.start == 0).then_some(0));
             log.topic_id.clone_from(&ends.topic_id);
-            let join = "update @.logs set next_offset = $2, horizon = $3, topic_id = $4 where id = $1";
+            let join =
+                "update @.logs set next_offset = $2, horizon = $3, topic_id = $4 where id = $1";
             let join = sqlx::query(self.sql(join)).bind(log.id).bind(log.next_offset);
             join.bind(log.horizon).bind(&log.topic_id).execute(&mut *tx).await?;
         }
@@ -85,7 +86,9 @@ impl Store {
         let mut tx = self.begin().await?;
         let loaded = match *load {
             Load::Runs(ref runs) => self.load_runs(&mut tx, log, runs).await?,
-            Load::Waking { from, until, limit } => self.load_waking(&mut tx, log, from, until, limit).await?,
+            Load::Waking { from, until, limit } => {
+                self.load_waking(&mut tx, log, from, until, limit).await?
+            }
         };
         tx.commit().await?;
         Ok(loaded)
@@ -93,9 +96,17 @@ impl Store {
 
     /// A saga moves from `open` to a trace to behind the horizon. Reading in that order cannot
     /// miss it, whatever commits in between.
-    async fn load_runs(&self, tx: &mut PgConnection, log: Log, runs: &[Run]) -> sqlx::Result<Loaded> {
-        let open = sqlx::query_as(self.sql("select run, id, records from @.open where run = any($2) and log = $1"));
-        let open: Vec<OpenRow> = open.bind(log.id).bind(column(runs, |run| run.0)).fetch_all(&mut *tx).await?;
+    async fn load_runs(
+        &self,
+        tx: &mut PgConnection,
+        log: Log,
+        runs: &[Run],
+    ) -> sqlx::Result<Loaded> {
+        let open = sqlx::query_as(
+            self.sql("select run, id, records from @.open where run = any($2) and log = $1"),
+        );
+        let open: Vec<OpenRow> =
+            open.bind(log.id).bind(column(runs, |run| run.0)).fetch_all(&mut *tx).await?;
 
         let mut found = column(&open, |row| row.run);
         found.sort_unstable();
@@ -106,10 +117,15 @@ impl Store {
             let ended = "select unnest(runs) from @.traces where log = $1 and last_run >= $3 and exists \
                 (select from unnest($2::uuid[]) run where run between first_run and last_run) \
                 intersect select unnest($2::uuid[])";
-            let ended = sqlx::query_scalar(self.sql(ended)).bind(log.id).bind(&missing).bind(missing.iter().min());
+            let ended = sqlx::query_scalar(self.sql(ended))
+                .bind(log.id)
+                .bind(&missing)
+                .bind(missing.iter().min());
             loaded.ended = ended.fetch_all(&mut *tx).await?.into_iter().map(Run).collect();
 
-            let horizon = sqlx::query_scalar(self.sql("select coalesce(horizon, 0) from @.logs where id = $1"));
+            let horizon = sqlx::query_scalar(
+                self.sql("select coalesce(horizon, 0) from @.logs where id = $1"),
+            );
             loaded.horizon = Timestamp(horizon.bind(log.id).fetch_one(&mut *tx).await?);
         }
         OpenRow::add_to(open, loaded)
@@ -128,7 +144,8 @@ impl Store {
             from @.open where log = $1 and wake is not null and (wake, run) >= ($2, $3) \
             order by wake, run limit $5";
         let page = sqlx::query_as(self.sql(page)).bind(log.id).bind(from.0.0).bind(from.1.0);
-        let mut page: Vec<OpenRow> = page.bind(until.0).bind(limit as i64 + 1).fetch_all(tx).await?;
+        let mut page: Vec<OpenRow> =
+            page.bind(until.0).bind(limit as i64 + 1).fetch_all(tx).await?;
         let due = page.partition_point(|row| row.wake <= until.0).min(limit);
         let next = page.get(due).map(|row| (Timestamp(row.wake), Run(row.run)));
         page.truncate(due);
@@ -148,7 +165,9 @@ struct OpenRow {
 impl OpenRow {
     fn add_to(rows: Vec<Self>, mut loaded: Loaded) -> sqlx::Result<Loaded> {
         for row in rows {
-            loaded.open.push((row.id.into(), Logged::from_stored(row.records).map_err(undecodable)?));
+            loaded
+                .open
+                .push((row.id.into(), Logged::from_stored(row.records).map_err(undecodable)?));
         }
         Ok(loaded)
     }

@@ -19,7 +19,7 @@ use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{AssertSqlSafe, PgPool, PgTransaction};
 
 pub(crate) use self::checkpoints::Keeps;
-pub(crate) use self::logs::{Claim, Log, LogEnds};
+pub(crate) use self::logs::{Log, LogEnds};
 pub(crate) use self::outbox::{OutboxKey, OutboxRow};
 pub(crate) use self::starts::StartRow;
 pub(crate) use self::steps::{Address, Journaled, Write};
@@ -73,11 +73,16 @@ impl Store {
 }
 
 /// Gives a database operation at most [`PATIENCE`].
-pub(crate) async fn patiently<T>(operation: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
+pub(crate) async fn patiently<T>(
+    operation: impl Future<Output = sqlx::Result<T>>,
+) -> sqlx::Result<T> {
     within(PATIENCE, operation).await
 }
 
-pub(crate) async fn within<T>(limit: Duration, operation: impl Future<Output = sqlx::Result<T>>) -> sqlx::Result<T> {
+pub(crate) async fn within<T>(
+    limit: Duration,
+    operation: impl Future<Output = sqlx::Result<T>>,
+) -> sqlx::Result<T> {
     let result = tokio::time::timeout(limit, operation).await;
     result.map_err(|elapsed| sqlx::Error::Io(elapsed.into()))?
 }

@@ -33,7 +33,9 @@ impl OutboxKey {
             (RecordKind::Started, _) => STARTED,
             (_, None) => CANCEL,
             (kind, Some(slot)) => {
-                i32::from(slot.step.0) << 17 | i32::from(slot.item) << 1 | i32::from(kind == RecordKind::Undone)
+                i32::from(slot.step.0) << 17
+                    | i32::from(slot.item) << 1
+                    | i32::from(kind == RecordKind::Undone)
             }
         };
         Self { run: envelope.run, slot }
@@ -57,8 +59,14 @@ impl OutboxRow {
 
 impl Store {
     /// Adds a row, unless one with its key is waiting already.
-    pub(crate) async fn enqueue(&self, tx: &mut PgConnection, row: &OutboxRow, due: Timestamp) -> sqlx::Result<()> {
-        let insert = "insert into @.outbox values ($1, $2, $3, $4, $5, $6, $7) on conflict do nothing";
+    pub(crate) async fn enqueue(
+        &self,
+        tx: &mut PgConnection,
+        row: &OutboxRow,
+        due: Timestamp,
+    ) -> sqlx::Result<()> {
+        let insert =
+            "insert into @.outbox values ($1, $2, $3, $4, $5, $6, $7) on conflict do nothing";
         let insert = sqlx::query(self.sql(insert)).bind(row.key().run.0).bind(row.key().slot);
         let insert = insert.bind(row.partition).bind(due.0).bind(&*row.saga).bind(&*row.id);
         insert.bind(row.record.to_stored()).execute(tx).await.map(drop)
@@ -66,7 +74,10 @@ impl Store {
 
     /// The committed rows of these sagas that may be sent, with their records unless they are
     /// `Started`, whose record its run alone tells.
-    pub(crate) async fn committed(&self, runs: &[Run]) -> sqlx::Result<Vec<(OutboxKey, Option<Record>)>> {
+    pub(crate) async fn committed(
+        &self,
+        runs: &[Run],
+    ) -> sqlx::Result<Vec<(OutboxKey, Option<Record>)>> {
         // As a literal it takes one round trip and is planned afresh, for the table's present size.
         let runs = column(runs, Run::to_string).join(",");
         let find = format!(
@@ -83,7 +94,13 @@ impl Store {
     }
 
     /// Takes over, until `due`, a page of the rows after `after` whose time is up.
-    pub(crate) async fn adopt(&self, after: OutboxKey, now: Timestamp, due: Timestamp, limit: usize) -> sqlx::Result<Vec<OutboxRow>> {
+    pub(crate) async fn adopt(
+        &self,
+        after: OutboxKey,
+        now: Timestamp,
+        due: Timestamp,
+        limit: usize,
+    ) -> sqlx::Result<Vec<OutboxRow>> {
         let adopt = format!(
             "update @.outbox set due_at = $4 where ctid = any(array(select ctid from @.outbox \
                 where (run, slot) > ($1, $2) and due_at <= $3 and {IN_TURN} \
@@ -92,13 +109,23 @@ impl Store {
         );
         let mut tx = self.begin().await?;
         let adopt = sqlx::query_as(self.sql(&adopt)).bind(after.run.0).bind(after.slot).bind(now.0);
-        let rows: Vec<(String, i32, String, Vec<u8>)> = adopt.bind(due.0).bind(limit as i64).fetch_all(&mut *tx).await?;
+        let rows: Vec<(String, i32, String, Vec<u8>)> =
+            adopt.bind(due.0).bind(limit as i64).fetch_all(&mut *tx).await?;
         tx.commit().await?;
         let parse = |(saga, partition, id, record): (String, i32, String, Vec<u8>)| {
             let record = Record::from_stored(record).map_err(undecodable)?;
             Ok(OutboxRow { saga: saga.into(), partition, id: id.into(), record })
         };
         rows.into_iter().map(parse).collect()
+    }
+
+    pub(crate) async fn oldest_start(&self) -> sqlx::Result<Option<Run>> {
+        let oldest =
+            format!("select run from @.outbox where slot = {STARTED} order by run limit 1");
+        let mut tx = self.begin().await?;
+        let run = sqlx::query_scalar(self.sql(&oldest)).fetch_optional(&mut *tx).await?;
+        tx.commit().await?;
+        Ok(run.map(Run))
     }
 
     pub(crate) async fn delete_delivered(&self, keys: &[OutboxKey]) -> sqlx::Result<()> {

@@ -9,7 +9,9 @@ use sqlx::PgConnection;
 use uuid::Uuid;
 
 use super::outbox::STARTED;
-use super::{OutboxRow, STATES, Store, bytes_literal, column, state_code, text_literal, undecodable};
+use super::{
+    OutboxRow, STATES, Store, bytes_literal, column, state_code, text_literal, undecodable,
+};
 
 /// A started saga.
 #[derive(Debug, Clone)]
@@ -58,7 +60,12 @@ impl Store {
     }
 
     /// Starts sagas of one type. An id that is taken is an error.
-    pub(crate) async fn insert_starts(&self, tx: &mut PgConnection, rows: &mut [&OutboxRow], due: Timestamp) -> sqlx::Result<()> {
+    pub(crate) async fn insert_starts(
+        &self,
+        tx: &mut PgConnection,
+        rows: &mut [&OutboxRow],
+        due: Timestamp,
+    ) -> sqlx::Result<()> {
         let insert = format!(
             "with {NEW}, started as (insert into @.starts (run, partition, id, saga) \
                 select run, partition, id, $1 from new) \
@@ -79,7 +86,9 @@ impl Store {
             let insert = "with started as (insert into @.starts (run, partition, id, saga) \
                     values ($3, $4, $5, $1) on conflict do nothing returning run) \
                 insert into @.outbox select run, $7, $4, $2, $1, $5, $6 from started";
-            let query = sqlx::query(self.sql(&format!("{insert} {RETURNING}"))).bind(&*row.saga).bind(due.0);
+            let query = sqlx::query(self.sql(&format!("{insert} {RETURNING}")))
+                .bind(&*row.saga)
+                .bind(due.0);
             let query = query.bind(row.record.envelope.run.0).bind(row.partition).bind(&*row.id);
             query.bind(row.record.to_stored()).bind(STARTED)
         } else {
@@ -92,7 +101,10 @@ impl Store {
             self.bind_starts(&insert, rows, due)
         };
         let started = query.fetch_all(tx).await?;
-        started.iter().map(|row| sqlx::FromRow::from_row(row).map(|(run, xact)| (Run(run), xact))).collect()
+        started
+            .iter()
+            .map(|row| sqlx::FromRow::from_row(row).map(|(run, xact)| (Run(run), xact)))
+            .collect()
     }
 
     fn bind_starts<'q>(
@@ -114,15 +126,25 @@ impl Store {
     }
 
     /// The sagas with these ids, as the caller's own transaction sees them.
-    pub(crate) async fn find_starts_in(&self, tx: &mut PgConnection, saga: &str, ids: &[Arc<str>]) -> sqlx::Result<Vec<StartRow>> {
+    pub(crate) async fn find_starts_in(
+        &self,
+        tx: &mut PgConnection,
+        saga: &str,
+        ids: &[Arc<str>],
+    ) -> sqlx::Result<Vec<StartRow>> {
         // As a literal it is planned afresh, so no plan that scans the table outlives its youth.
         let ids = column(ids, |id| text_literal(id)).join(",");
-        let find = format!("select * from @.starts where id in ({ids}) and saga = {}", text_literal(saga));
+        let find =
+            format!("select * from @.starts where id in ({ids}) and saga = {}", text_literal(saga));
         let rows = sqlx::raw_sql(self.sql(&find)).fetch_all(tx).await?;
         rows.iter().map(|row| <Columns as sqlx::FromRow<_>>::from_row(row)?.parse()).collect()
     }
 
-    pub(crate) async fn find_starts(&self, saga: &str, ids: &[Arc<str>]) -> sqlx::Result<Vec<StartRow>> {
+    pub(crate) async fn find_starts(
+        &self,
+        saga: &str,
+        ids: &[Arc<str>],
+    ) -> sqlx::Result<Vec<StartRow>> {
         self.find_starts_in(&mut *self.pool.acquire().await?, saga, ids).await
     }
 
@@ -134,7 +156,11 @@ impl Store {
 
     /// Stores new states, at most one for each saga. A state never moves back, so replay and a
     /// former owner do no harm.
-    pub(crate) async fn save_progress(&self, saga: &str, progress: &[Progress]) -> sqlx::Result<()> {
+    pub(crate) async fn save_progress(
+        &self,
+        saga: &str,
+        progress: &[Progress],
+    ) -> sqlx::Result<()> {
         let save = "update @.starts kept set state = new.state, abort = new.abort, abort_step = new.step \
             from unnest($2::text[], $3::uuid[], $4::smallint[], $5::bytea[], $6::text[]) \
                 as new (id, run, state, abort, step) \

@@ -51,7 +51,8 @@ pub(crate) struct Write<'a> {
 impl Write<'_> {
     /// Whether the row is new, and nothing but its record matters.
     fn is_plain(&self) -> bool {
-        let stuck = |record: &Record| record.envelope.kind == gavotte_protocol::record::RecordKind::Stuck;
+        let stuck =
+            |record: &Record| record.envelope.kind == gavotte_protocol::record::RecordKind::Stuck;
         self.read == 0 && self.row.record.as_ref().is_some_and(|record| !stuck(record))
     }
 
@@ -79,18 +80,25 @@ struct StepRow {
 
 impl StepRow {
     fn parse(self) -> sqlx::Result<(WorkKey, Journaled)> {
-        let slot = Slot { step: StepId(self.step.cast_unsigned()), item: self.item.cast_unsigned() };
+        let slot =
+            Slot { step: StepId(self.step.cast_unsigned()), item: self.item.cast_unsigned() };
         let doubt = self.doubt_since.zip(self.doubt_settles);
         let row = Row {
             round: self.round.unwrap_or_default().cast_unsigned(),
             attempts: self.attempts.unwrap_or_default().cast_unsigned(),
             not_before: Timestamp(self.not_before.unwrap_or_default()),
-            doubt: doubt.map(|(since, settles)| Doubt { since: Timestamp(since), settles: Timestamp(settles) }),
+            doubt: doubt.map(|(since, settles)| Doubt {
+                since: Timestamp(since),
+                settles: Timestamp(settles),
+            }),
             pending: self.pending.unwrap_or_default(),
             error: self.error.unwrap_or_default(),
             record: self.record.map(Record::from_stored).transpose().map_err(undecodable)?,
         };
-        Ok((WorkKey { run: Run(self.run), slot, undo: self.undo }, Journaled { version: self.version, row }))
+        Ok((
+            WorkKey { run: Run(self.run), slot, undo: self.undo },
+            Journaled { version: self.version, row },
+        ))
     }
 }
 
@@ -107,23 +115,33 @@ fn bind_keys<'q, R>(query: Query<'q>, rows: &[R], key: impl Fn(&R) -> WorkKey) -
 
 impl Store {
     /// The rows that exist among `keys`.
-    pub(crate) async fn read_steps(&self, keys: &[WorkKey]) -> sqlx::Result<FxHashMap<WorkKey, Journaled>> {
+    pub(crate) async fn read_steps(
+        &self,
+        keys: &[WorkKey],
+    ) -> sqlx::Result<FxHashMap<WorkKey, Journaled>> {
         let read = "select steps.* from unnest($1::uuid[], $2::smallint[], $3::smallint[], $4::bool[]) \
             as wanted (run, step, item, undo) join @.steps using (run, step, item, undo)";
         let mut tx = self.begin().await?;
-        let rows = bind_keys(sqlx::query(self.sql(read)), keys, |key| *key).fetch_all(&mut *tx).await?;
+        let rows =
+            bind_keys(sqlx::query(self.sql(read)), keys, |key| *key).fetch_all(&mut *tx).await?;
         tx.commit().await?;
         rows.iter().map(|row| <StepRow as sqlx::FromRow<_>>::from_row(row)?.parse()).collect()
     }
 
     /// Locks the row of an external step, for its completion.
-    pub(crate) async fn lock_call(&self, tx: &mut PgConnection, key: WorkKey) -> sqlx::Result<Option<(Journaled, Address)>> {
+    pub(crate) async fn lock_call(
+        &self,
+        tx: &mut PgConnection,
+        key: WorkKey,
+    ) -> sqlx::Result<Option<(Journaled, Address)>> {
         let lock = format!(
             "select * from @.steps where (run, step, item, undo) = ('{}', {}, {}, {}) and saga is not null for update",
             key.run, key.slot.step.0, key.slot.item, key.undo
         );
         // Planned afresh, since the caller's transaction has no guard against a cached scan.
-        let Some(row) = sqlx::raw_sql(self.sql(&lock)).fetch_all(tx).await?.pop() else { return Ok(None) };
+        let Some(row) = sqlx::raw_sql(self.sql(&lock)).fetch_all(tx).await?.pop() else {
+            return Ok(None);
+        };
         let (_, journaled) = <StepRow as sqlx::FromRow<_>>::from_row(&row)?.parse()?;
         Ok(Some((journaled, sqlx::FromRow::from_row(&row)?)))
     }
@@ -133,11 +151,18 @@ impl Store {
         let [write @ Write { key, .. }] = writes else { return None };
         let record = bytes_literal(&write.record().filter(|_| write.is_plain())?);
         let (schema, Slot { step, item }) = (&self.schema, key.slot);
-        Some(format!("insert into {schema}.steps values ('{}',{},{item},{},1,{record})", key.run, step.0, key.undo))
+        Some(format!(
+            "insert into {schema}.steps values ('{}',{},{item},{},1,{record})",
+            key.run, step.0, key.undo
+        ))
     }
 
     /// Writes rows in one statement, in key order so that two writers cannot deadlock.
-    pub(crate) async fn write_steps(&self, tx: &mut PgConnection, writes: &mut [Write<'_>]) -> sqlx::Result<()> {
+    pub(crate) async fn write_steps(
+        &self,
+        tx: &mut PgConnection,
+        writes: &mut [Write<'_>],
+    ) -> sqlx::Result<()> {
         writes.sort_unstable_by_key(|write| write.key);
         if writes.iter().all(Write::is_plain) {
             let insert = "insert into @.steps (version, run, step, item, undo, record) select 1, * \

@@ -1,0 +1,6 @@
+create table orders (
+    id text primary key,
+    sku text not null,
+    quantity int not null,
+    cancelled boolean not null default false
+);

@@ -1,0 +1,44 @@
+//! The HTTP API of `orders`.
+
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use gavotte::{Outcome, Sagas, Starter};
+use gavotte_http::{Problem, SagaId, Valid};
+use gavotte_schemas::order::{self, OrderPlaced};
+use serde_json::{Value, json};
+
+pub(crate) fn routes(starter: Starter<order::Saga>, sagas: Sagas<order::Saga>) -> Router {
+    let placing = Router::new().route("/orders", post(place)).with_state(starter);
+    placing.merge(Router::new().route("/orders/{id}/outcome", get(outcome)).with_state(sagas))
+}
+
+async fn place(
+    State(starter): State<Starter<order::Saga>>,
+    SagaId(id): SagaId,
+    Valid(order): Valid<OrderPlaced>,
+) -> Result<(StatusCode, Json<Value>), Problem> {
+    if order.quantity < 1 {
+        return Err(Problem::field("quantity", "must be at least 1"));
+    }
+    if order.sku.is_empty() || order.sku.contains('\0') {
+        return Err(Problem::field("sku", "must not be empty or hold a NUL character"));
+    }
+    let saga = starter.start(&id, order).await?;
+    let status = if saga.is_new() { StatusCode::ACCEPTED } else { StatusCode::OK };
+    Ok((status, Json(json!({ "id": id }))))
+}
+
+/// Answers once the saga has ended.
+async fn outcome(
+    State(sagas): State<Sagas<order::Saga>>,
+    Path(id): Path<String>,
+) -> Result<Json<Value>, Problem> {
+    Ok(Json(match sagas.outcome(&id).await? {
+        Outcome::Completed => json!({ "state": "completed" }),
+        Outcome::Compensated(cause) => {
+            json!({ "state": "compensated", "cause": cause.to_string() })
+        }
+    }))
+}
