@@ -116,6 +116,8 @@ impl Entry {
 
     pub(super) fn work(&mut self, slot: Slot, task: Task) -> Option<Work> {
         let saga = self.saga.as_ref()?;
+        // An undo sees why its saga aborted, which the facts of its step's run did not hold.
+        self.shared_facts.retain(|(_, facts)| facts.abort.is_some() == saga.aborted_by().is_some());
         let shared = self.shared_facts.iter().find(|(step, _)| *step == slot.step);
         let facts = match shared {
             Some((_, facts)) => facts.clone(),
