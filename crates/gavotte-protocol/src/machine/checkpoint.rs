@@ -61,7 +61,7 @@ impl Machine {
     fn checkpoint(&mut self, now: Timestamp, save_all: bool) -> Checkpoint {
         let mut checkpoint = Checkpoint {
             offset: self.next_offset,
-            log_time: self.log_time,
+            log_time: self.log_time.max(mem::take(&mut self.ended_by)),
             newest: self.newest,
             horizon: self.horizon,
             open: Vec::new(),

@@ -149,7 +149,9 @@ pub struct Loaded {
 pub struct Checkpoint {
     /// Where to resume. Records before it are in this or an earlier checkpoint.
     pub offset: i64,
-    /// The time that the log had reached.
+    /// The time of the traces: what the log had reached, and no earlier than any saga in `ended`
+    /// was created or ended, so that pruning a trace moves the horizon past its saga. It may be
+    /// ahead of `offset`; prune by [`Machine::replay_time`](super::Machine::replay_time).
     pub log_time: Timestamp,
     /// The newest run seen.
     pub newest: Run,

@@ -60,6 +60,8 @@ pub struct Machine {
     storing: Option<Storing>,
     verifying: usize,
     ended: Vec<Ended>,
+    /// The latest creation time or record time of those sagas.
+    ended_by: Timestamp,
     parked: Vec<Parked>,
     /// Whether a checkpoint would write anything.
     unsaved: bool,
@@ -92,6 +94,7 @@ impl Machine {
             storing: None,
             verifying: 0,
             ended: Vec::new(),
+            ended_by: Timestamp::default(),
             parked: Vec::new(),
             unsaved: false,
             kept: 0,

@@ -67,6 +67,9 @@ impl Machine {
 
     fn close(&mut self, run: Run) {
         let Some(entry) = self.remove(run) else { return };
+        // Either may be ahead of our reading: by the starter's clock, or if the saga was loaded.
+        let last_record = entry.records.last().map(|logged| logged.at).unwrap_or_default();
+        self.ended_by = self.ended_by.max(last_record).max(run.created_at());
         let records = if self.role == Role::Monitor { entry.records } else { Vec::new() };
         let snapshot = Snapshot { run, id: entry.id, state: entry.reported, records };
         self.ended.push(Ended { snapshot, was_stored: entry.stored });
