@@ -20,7 +20,7 @@ impl Machine {
     /// The last checkpoint, with every saga, before the partition is given up. `None` if there is
     /// nothing to write, or if an operation is under way that it must not overtake.
     pub fn final_checkpoint(&mut self, now: Timestamp) -> Option<Checkpoint> {
-        let can = self.unsaved && !matches!(self.storing, Some(Storing::Checkpoint(_)));
+        let can = self.unsaved && !matches!(self.storing, Some(Storing::Checkpoint { .. }));
         (can && self.verifying == 0).then(|| self.checkpoint(now, true))
     }
 
@@ -35,7 +35,7 @@ impl Machine {
     pub(super) fn next_checkpoint(&self) -> Option<Timestamp> {
         if self.storing.is_some() || self.verifying > 0 {
             None
-        } else if self.is_overfull() {
+        } else if self.is_overfull() || self.horizon.is_some() && !self.horizon_stored {
             Some(self.checkpointed_at)
         } else if self.unsaved {
             Some(self.checkpointed_at + self.limits.checkpoint_interval)
@@ -87,12 +87,14 @@ impl Machine {
             }
         }
         checkpoint.open.sort_unstable_by_key(|open| open.snapshot.run);
-        self.storing = Some(Storing::Checkpoint(replay_time));
+        self.storing =
+            Some(Storing::Checkpoint { replay_time, has_horizon: self.horizon.is_some() });
         checkpoint
     }
 
     pub(super) fn checkpointed(&mut self, now: Timestamp) {
-        if let Some(Storing::Checkpoint(replay_time)) = self.storing {
+        if let Some(Storing::Checkpoint { replay_time, has_horizon }) = self.storing {
+            self.horizon_stored = has_horizon;
             (self.storing, self.replay_time, self.checkpointed_at) = (None, replay_time, now);
             self.memory.trim(self.limits.resident_sagas);
             self.evict(now);

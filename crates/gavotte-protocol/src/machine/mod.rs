@@ -28,8 +28,11 @@ use crate::record::{Run, Slot};
 enum Storing {
     LoadingMisses,
     LoadingSleepers,
-    /// Once it commits, no replay will start before this time of the log.
-    Checkpoint(Timestamp),
+    Checkpoint {
+        /// Once it commits, no replay will start before this time of the log.
+        replay_time: Timestamp,
+        has_horizon: bool,
+    },
 }
 
 /// The state of one partition in one instance of a service.
@@ -51,6 +54,8 @@ pub struct Machine {
     memory: Memory,
     newest: Run,
     horizon: Option<Timestamp>,
+    /// Work waits for this, or the next owner could choose a later horizon and park a begun saga.
+    horizon_stored: bool,
     stale: Vec<Run>,
     stale_slots: Vec<(Run, Slot)>,
     timers: BTreeSet<(Timestamp, Run, Slot)>,
@@ -87,6 +92,7 @@ impl Machine {
             memory: Memory::new(takeover.newest),
             newest: takeover.newest,
             horizon: takeover.horizon,
+            horizon_stored: takeover.horizon.is_some(),
             stale: Vec::new(),
             stale_slots: Vec::new(),
             timers: BTreeSet::new(),
@@ -161,6 +167,6 @@ impl Machine {
     }
 
     fn may_work(&self) -> bool {
-        self.catching_up_to.is_none() && self.verifying == 0
+        self.catching_up_to.is_none() && self.verifying == 0 && self.horizon_stored
     }
 }

@@ -102,8 +102,8 @@ impl Machine {
                 }
             }
         }
-        if self.at_end {
-            self.horizon.get_or_insert(now);
+        if self.at_end && self.horizon.is_none() {
+            (self.horizon, self.unsaved) = (Some(now), true);
         }
         self.catching_up_to.take_if(|end| self.at_end || self.next_offset >= *end);
         if !unverified.is_empty() {
