@@ -61,8 +61,8 @@ impl Saga {
         let item = state.items.get(usize::from(slot.item)).filter(|item| !item.stuck)?;
         let step = self.contract.step(slot.step);
         if item.verdict.is_some() {
-            let deadline = state.undo_began().filter(|_| item.owes_undo)? + step.deadline;
-            let at = item.settles;
+            let began = state.undo_began().filter(|_| item.owes_undo)?;
+            let (at, deadline) = (item.settles, began.max(item.reopened_at) + step.deadline);
             return Some(Due { duty: Duty::Undo, at, deadline, round: item.round, stop: Stop::No });
         }
         let stop = match step.phase {
@@ -74,7 +74,7 @@ impl Saga {
         // A step that is no longer wanted withdraws without waiting out its delay.
         let delayed = stop == Stop::No && !step.delay.is_zero();
         let at = if delayed { ready_at + step.delay } else { Timestamp::default() };
-        let deadline = ready_at + step.delay + step.deadline;
+        let deadline = (ready_at + step.delay).max(item.reopened_at) + step.deadline;
         Some(Due { duty: Duty::Run, at, deadline, round: item.round, stop })
     }
 

@@ -29,8 +29,8 @@ impl Saga {
             (Kind::InDoubt, false) => self.decide(slot, Verdict::InDoubt, envelope, at),
             (Kind::Withdrawn, false) => self.decide(slot, Verdict::Withdrawn, envelope, at),
             (Kind::Undone, false) if undo_due => self.undo(slot),
-            (Kind::Stuck, false) if this_round && can_stick => self.set_stuck(slot, true),
-            (Kind::Retry, true) if this_round => self.set_stuck(slot, false),
+            (Kind::Stuck, false) if this_round && can_stick => self.stick(slot),
+            (Kind::Retry, true) if this_round => self.reopen(slot, at),
             (Kind::Resolve, true) if this_round => match envelope.result? {
                 Resolution::Done => self.decide(slot, Verdict::Done, envelope, at),
                 Resolution::Failed => self.decide(slot, Verdict::Failed, envelope, at),
@@ -112,10 +112,14 @@ impl Saga {
         Some(if state.summary() == before { Change::Slot(slot) } else { Change::Saga })
     }
 
-    fn set_stuck(&mut self, slot: Slot, stuck: bool) -> Option<Change> {
+    fn stick(&mut self, slot: Slot) -> Option<Change> {
+        self.steps[slot.step.index()].items[usize::from(slot.item)].stuck = true;
+        Some(Change::Slot(slot))
+    }
+
+    fn reopen(&mut self, slot: Slot, at: Timestamp) -> Option<Change> {
         let item = &mut self.steps[slot.step.index()].items[usize::from(slot.item)];
-        item.stuck = stuck;
-        item.round = item.round.saturating_add(u32::from(!stuck));
+        (item.stuck, item.round, item.reopened_at) = (false, item.round.saturating_add(1), at);
         Some(Change::Slot(slot))
     }
 

@@ -46,6 +46,8 @@ pub struct Item {
     pub stuck: bool,
     /// How often an operator has reopened it.
     pub round: u32,
+    /// When that last happened. A new round has the step's whole deadline again.
+    pub(super) reopened_at: Timestamp,
     /// It took, or may have taken, an effect that has an undo and is not undone yet.
     pub(super) owes_undo: bool,
     /// Its verdict came after its step's timeout.
