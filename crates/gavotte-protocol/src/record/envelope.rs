@@ -168,6 +168,10 @@ impl Envelope {
         if bytes.len() > MAX_ENVELOPE_BYTES {
             return malformed("it is too long");
         }
+        // Serde would also take an array, and a stray `[2]` would pass for a later version.
+        if !bytes.trim_ascii_start().starts_with(b"{") {
+            return malformed("it is no JSON object");
+        }
         let envelope = match serde_json::from_slice::<Self>(bytes) {
             Ok(envelope) if envelope.v == VERSION => envelope,
             other => {
