@@ -1,0 +1,83 @@
+//! One service's database.
+
+use std::collections::BTreeMap;
+
+use gavotte_protocol::Timestamp;
+use gavotte_protocol::fold::State;
+use gavotte_protocol::journal::Row;
+use gavotte_protocol::machine::{Checkpoint, Load, Loaded, Open, Takeover};
+use gavotte_protocol::record::Run;
+use gavotte_protocol::work::WorkKey;
+
+#[derive(Default)]
+pub(super) struct Store {
+    pub(super) epoch: u32,
+    pub(super) rows: BTreeMap<WorkKey, Row>,
+    pub(super) open: BTreeMap<Run, Open>,
+    /// Every outcome that was ever traced. Only the checks read it, so it is never pruned.
+    pub(super) outcomes: BTreeMap<Run, State>,
+    traces: BTreeMap<Run, Timestamp>,
+    offset: i64,
+    newest: Run,
+    horizon: Timestamp,
+}
+
+impl Store {
+    pub(super) fn claim(&mut self, end: i64) -> Takeover {
+        self.epoch += 1;
+        for open in self.open.values_mut().filter(|open| open.unconfirmed) {
+            open.wake = Some(Timestamp(0));
+        }
+        Takeover { offset: self.offset, end, newest: self.newest, horizon: Some(self.horizon) }
+    }
+
+    pub(super) fn load(&self, load: &Load) -> Loaded {
+        let read = |run: &Run| {
+            let saga = &self.open.get(run)?.snapshot;
+            Some((saga.id.clone(), saga.records.clone()))
+        };
+        match *load {
+            Load::Runs(ref runs) => Loaded {
+                open: runs.iter().filter_map(read).collect(),
+                ended: runs.iter().copied().filter(|run| self.traces.contains_key(run)).collect(),
+                horizon: self.horizon,
+                next: None,
+            },
+            Load::Waking { from, until, limit } => {
+                let wakes = self.open.iter().filter_map(|(&run, open)| Some((open.wake?, run)));
+                let mut wakes: Vec<_> = wakes.filter(|&wake| wake >= from).collect();
+                wakes.sort_unstable();
+                let page = wakes.iter().take(limit).take_while(|(wake, _)| *wake <= until);
+                let open: Vec<_> = page.filter_map(|(_, run)| read(run)).collect();
+                Loaded { next: wakes.get(open.len()).copied(), open, ..Loaded::default() }
+            }
+        }
+    }
+
+    pub(super) fn commit(&mut self, checkpoint: Checkpoint) {
+        assert!(checkpoint.offset >= self.offset, "a checkpoint went back");
+        (self.offset, self.newest) = (checkpoint.offset, checkpoint.newest);
+        self.horizon = self.horizon.max(checkpoint.horizon.unwrap());
+        for open in checkpoint.open {
+            let run = open.snapshot.run;
+            assert!(!self.outcomes.contains_key(&run), "{run} was revived");
+            self.open.insert(run, open);
+        }
+        for ended in checkpoint.ended {
+            let run = ended.snapshot.run;
+            assert_eq!(self.open.remove(&run).is_some(), ended.was_stored, "{run}");
+            assert_eq!(self.outcomes.insert(run, ended.snapshot.state), None, "{run} ended twice");
+            self.traces.insert(run, checkpoint.log_time);
+        }
+    }
+
+    /// Returns whether anything was pruned.
+    pub(super) fn prune(&mut self, before: Timestamp) -> bool {
+        let old: BTreeMap<Run, Timestamp> =
+            self.traces.extract_if(.., |_, at| *at < before).collect();
+        self.rows.retain(|key, _| !old.contains_key(&key.run));
+        let horizons = old.iter().map(|(run, &at)| run.created_at().min(at));
+        self.horizon = horizons.fold(self.horizon, Timestamp::max);
+        !old.is_empty()
+    }
+}
