@@ -48,7 +48,8 @@ pub(crate) async fn connect(name: &str, config: Config) -> Result<(Arc<Runtime>,
     let catalog = Arc::new(Catalog::new(&config.namespace));
     once_up(|| admin.prepare_catalog_topic(&catalog.topic)).await?;
     catalog.follow(&settings).await?;
-    let caught_up = timeout(STARTUP_PATIENCE, catalog.until_caught_up()).await;
+    let end = once_up(|| admin.ends(&catalog.topic, 0)).await?.end;
+    let caught_up = timeout(STARTUP_PATIENCE, catalog.until_read_to(end)).await;
     caught_up.map_err(|late| Error::kafka(format!("read `{}`", catalog.topic), late))?;
 
     let diagnostics = Diagnostics::new(&config.namespace);

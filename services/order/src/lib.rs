@@ -10,6 +10,7 @@ mod rows;
 pub mod shipping;
 pub mod stock;
 
+use std::fmt;
 use std::str::FromStr;
 
 use gavotte::{Participant, Service};
@@ -44,13 +45,23 @@ impl FromStr for Shape {
     }
 }
 
+impl fmt::Display for Shape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Default => "default",
+            Self::Grouped => "grouped",
+            Self::Batch => "batch",
+        })
+    }
+}
+
 impl Shape {
     /// Gives `service` the form of its handlers that has this shape.
     pub async fn serve<H: Send + Sync + 'static>(
         self,
         service: &mut Service,
         handlers: H,
-        (each, batch): (fn(H) -> Participant<H>, fn(H) -> Participant<H>),
+        [each, batch]: [fn(H) -> Participant<H>; 2],
     ) -> Result<(), gavotte::Error> {
         let participant = match self {
             Self::Default => each(handlers),

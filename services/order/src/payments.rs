@@ -21,7 +21,7 @@ pub struct Payments;
 /// Migrates the service's table, and gives it its handlers.
 pub async fn join(service: &mut Service, shape: Shape) -> Result<(), Error> {
     migrate(service).await?;
-    shape.serve(service, Payments, (order::payments, order::payments_batch)).await
+    shape.serve(service, Payments, [order::payments, order::payments_batch]).await
 }
 
 /// Migrates the service's table.

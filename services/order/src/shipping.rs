@@ -17,7 +17,7 @@ pub struct Shipping;
 /// Migrates the service's table, and gives it its handlers.
 pub async fn join(service: &mut Service, shape: Shape) -> Result<(), Error> {
     migrate(service).await?;
-    shape.serve(service, Shipping, (order::shipping, order::shipping_batch)).await
+    shape.serve(service, Shipping, [order::shipping, order::shipping_batch]).await
 }
 
 /// Migrates the service's table.

@@ -19,7 +19,7 @@ pub struct Stock;
 /// Migrates the service's table, and gives it its handlers.
 pub async fn join(service: &mut Service, shape: Shape) -> Result<(), Error> {
     migrate(service).await?;
-    shape.serve(service, Stock, (order::stock, order::stock_batch)).await
+    shape.serve(service, Stock, [order::stock, order::stock_batch]).await
 }
 
 /// Migrates the service's table.

@@ -117,7 +117,10 @@ impl Session {
                 }
                 rebalance = self.consumer.rebalances.recv() => match rebalance {
                     Some(Rebalance::Assigned(partitions, reply)) => _ = reply.send(self.claim(partitions).await),
-                    Some(Rebalance::Revoked(partitions, reply)) => _ = reply.send(self.give_up(&partitions).await),
+                    Some(Rebalance::Revoked(partitions, reply)) => {
+                        self.give_up(&partitions).await;
+                        _ = reply.send(());
+                    }
                     None => return,
                 },
                 Ok(()) = contracts.changed() => self.owned.values_mut().for_each(Partition::learn_contracts),

@@ -5,11 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
-use rdkafka::client::DefaultClientContext;
 use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::types::RDKafkaRespErr;
 
-use super::settings::create;
+use super::settings::{Logging, create};
 use super::topic_id::topic_id;
 use super::{Settings, Topic};
 use crate::Error;
@@ -35,7 +34,7 @@ const DIAGNOSTICS_TOPIC: &[(&str, &str)] = &[
 ];
 
 pub(crate) struct Admin {
-    client: Arc<AdminClient<DefaultClientContext>>,
+    client: Arc<AdminClient<Logging>>,
     producer_max_bytes: usize,
 }
 
@@ -48,7 +47,7 @@ struct Layout {
 impl Admin {
     pub(crate) async fn new(settings: &Settings) -> Result<Self, Error> {
         let config = settings.admin();
-        let client = blocking(move || create(&config, DefaultClientContext)).await?;
+        let client = blocking(move || create(&config, Logging)).await?;
         Ok(Self { client: Arc::new(client), producer_max_bytes: settings.max_bytes() })
     }
 

@@ -9,15 +9,14 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use gavotte_protocol::contract::{Contract, Fingerprint};
-use rdkafka::client::DefaultClientContext;
-use rdkafka::consumer::{BaseConsumer, Consumer, DefaultConsumerContext};
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
 use rdkafka::producer::{FutureProducer, FutureRecord};
 use rdkafka::{Message, Offset, TopicPartitionList};
 use tokio::sync::watch;
 
 use super::Settings;
-use super::settings::create;
+use super::settings::{Logging, create};
 use crate::avro::{EventSchema, Schemas};
 use crate::runtime::blocking;
 use crate::{BoxError, Error};
@@ -28,8 +27,8 @@ pub(crate) struct Catalog {
     pub(crate) topic: String,
     pub(crate) schemas: Arc<Schemas>,
     pub(crate) contracts: watch::Sender<Contracts>,
-    /// Whether the topic has been read to its end once.
-    caught_up: watch::Sender<bool>,
+    /// The offset that reading has reached; the greatest once it has met the end.
+    read_to: watch::Sender<i64>,
 }
 
 impl Catalog {
@@ -39,7 +38,7 @@ impl Catalog {
             topic,
             schemas: Arc::default(),
             contracts: Default::default(),
-            caught_up: Default::default(),
+            read_to: Default::default(),
         }
     }
 
@@ -52,7 +51,7 @@ impl Catalog {
         let (config, topic, catalog) =
             (settings.catalog(), self.topic.clone(), Arc::downgrade(self));
         let consumer = blocking(move || {
-            let consumer: BaseConsumer = create(&config, DefaultConsumerContext)?;
+            let consumer: BaseConsumer<Logging> = create(&config, Logging)?;
             let mut partitions = TopicPartitionList::new();
             let assigned = partitions.add_partition_offset(&topic, 0, Offset::Beginning);
             let assigned = assigned.and_then(|()| consumer.assign(&partitions));
@@ -67,9 +66,9 @@ impl Catalog {
         Ok(())
     }
 
-    pub(crate) async fn until_caught_up(&self) {
+    pub(crate) async fn until_read_to(&self, offset: i64) {
         let _sender_lives =
-            self.caught_up.subscribe().wait_for(|caught_up| *caught_up).await.map(drop);
+            self.read_to.subscribe().wait_for(|&read| read >= offset).await.map(drop);
     }
 
     /// Returns once the broker has the contract and its schemas, so before any record needs them.
@@ -89,9 +88,8 @@ impl Catalog {
         }
         self.add_contract(contract.clone());
 
-        let config = settings.producer();
-        let producer: FutureProducer =
-            blocking(move || create(&config, DefaultClientContext)).await?;
+        let config = settings.catalog_producer();
+        let producer: FutureProducer<Logging> = blocking(move || create(&config, Logging)).await?;
         let sends = entries.iter().map(|(key, json)| {
             producer.send(
                 FutureRecord::to(&self.topic).partition(0).key(key).payload(json),
@@ -103,6 +101,10 @@ impl Catalog {
         sent.map(drop).map_err(|(error, _)| {
             Error::kafka(format!("publish contract `{}`", contract.name), error)
         })
+    }
+
+    fn note_read(&self, offset: i64) {
+        self.read_to.send_modify(|read_to| *read_to = offset.max(*read_to));
     }
 
     fn add_contract(&self, contract: Arc<Contract>) {
@@ -120,23 +122,22 @@ impl Catalog {
     }
 }
 
-fn read(consumer: &BaseConsumer, catalog: &Weak<Catalog>) {
+fn read(consumer: &BaseConsumer<Logging>, catalog: &Weak<Catalog>) {
     loop {
         let next = consumer.poll(Duration::from_secs(1));
         let Some(catalog) = catalog.upgrade() else { return };
         match next {
-            None => {}
             Some(Ok(message)) => {
                 if let Err(error) = catalog
                     .learn(message.key().unwrap_or_default(), message.payload().unwrap_or_default())
                 {
                     tracing::warn!(topic = catalog.topic, offset = message.offset(), %error, "skipped a catalog entry");
                 }
+                catalog.note_read(message.offset() + 1);
             }
-            Some(Err(KafkaError::PartitionEOF(_))) => _ = catalog.caught_up.send_replace(true),
-            Some(Err(error)) => {
-                tracing::warn!(topic = catalog.topic, %error, "reading the catalog failed, and goes on")
-            }
+            Some(Err(KafkaError::PartitionEOF(_))) => catalog.note_read(i64::MAX),
+            // The context has logged any error.
+            Some(Err(_)) | None => {}
         }
     }
 }

@@ -15,7 +15,7 @@ use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 
-use super::settings::create;
+use super::settings::{Logging, create};
 use super::{Settings, wire};
 use crate::runtime::{Locked, blocking};
 use crate::{Error, Halt};
@@ -179,9 +179,8 @@ impl Reader {
                         RDKafkaErrorCode::AutoOffsetReset | RDKafkaErrorCode::Fatal,
                     )),
                 ) => return Err(error),
-                Err(error) => {
-                    tracing::warn!(topic = self.topic, %error, "reading from Kafka failed, and goes on")
-                }
+                // The context has logged it.
+                Err(_) => {}
             }
             if bytes >= POLL_BYTES {
                 break;
@@ -254,7 +253,11 @@ impl Group {
     }
 }
 
-impl ClientContext for Group {}
+impl ClientContext for Group {
+    fn error(&self, error: KafkaError, reason: &str) {
+        Logging.error(error, reason);
+    }
+}
 
 impl ConsumerContext for Group {
     fn rebalance(

@@ -15,7 +15,7 @@ use rdkafka::{ClientConfig, ClientContext};
 use tokio::sync::{Notify, mpsc};
 use tokio::time::{Instant, sleep};
 
-use super::settings::create;
+use super::settings::{Logging, create};
 use super::{Settings, Topic, wire};
 use crate::Error;
 use crate::runtime::{Locked, blocking};
@@ -227,7 +227,11 @@ impl Deliveries {
     }
 }
 
-impl ClientContext for Deliveries {}
+impl ClientContext for Deliveries {
+    fn error(&self, error: KafkaError, reason: &str) {
+        Logging.error(error, reason);
+    }
+}
 
 impl ProducerContext for Deliveries {
     /// `None` for a record that nothing depends on.

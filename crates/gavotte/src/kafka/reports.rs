@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use rdkafka::Message;
-use rdkafka::consumer::{BaseConsumer, Consumer, DefaultConsumerContext};
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use tokio::sync::mpsc;
 
 use super::Settings;
-use super::settings::create;
+use super::settings::{Logging, create};
 use crate::Error;
 use crate::runtime::blocking;
 
@@ -19,7 +19,7 @@ pub(crate) async fn read_reports(
 ) -> Result<mpsc::Receiver<Vec<u8>>, Error> {
     let (config, topic) = (settings.reports(), topic.to_owned());
     let consumer = blocking(move || {
-        let consumer: BaseConsumer = create(&config, DefaultConsumerContext)?;
+        let consumer: BaseConsumer<Logging> = create(&config, Logging)?;
         let subscribed = consumer.subscribe(&[&topic]);
         subscribed
             .map(|()| consumer)
@@ -28,14 +28,8 @@ pub(crate) async fn read_reports(
     let (consumer, (sender, values)) = (consumer.await?, mpsc::channel(256));
     std::thread::Builder::new().name("gavotte-reports".to_owned()).spawn(move || {
         while !sender.is_closed() {
-            match consumer.poll(Duration::from_millis(500)) {
-                Some(Ok(message)) => {
-                    _ = sender.blocking_send(message.payload().unwrap_or_default().to_vec())
-                }
-                Some(Err(error)) => {
-                    tracing::debug!(%error, "reading diagnostics failed, and goes on")
-                }
-                None => {}
+            if let Some(Ok(message)) = consumer.poll(Duration::from_millis(500)) {
+                let _closed = sender.blocking_send(message.payload().unwrap_or_default().to_vec());
             }
         }
     })?;

@@ -1,7 +1,8 @@
 //! The librdkafka settings of each kind of client.
 
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
-use rdkafka::error::KafkaError;
+use rdkafka::consumer::ConsumerContext;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{ClientConfig, ClientContext};
 
 use crate::{Config, Error, ExposeSecret};
@@ -67,6 +68,11 @@ impl Settings {
         self.over(&[PRODUCER])
     }
 
+    /// Entries may repeat, so it need not wait the half second that a producer id takes.
+    pub(super) fn catalog_producer(&self) -> ClientConfig {
+        self.over(&[PRODUCER, &[("enable.idempotence", "false"), ("acks", "all")]])
+    }
+
     /// Each saga type has a group of its own, since librdkafka reports the end of a partition and
     /// an offset out of range without naming the topic.
     pub(super) fn group(&self, saga: &str, lazy: bool) -> ClientConfig {
@@ -98,8 +104,9 @@ impl Settings {
         let mut config = ClientConfig::new();
         config.set("bootstrap.servers", &self.config.brokers).set("client.id", &self.client_id);
         config.set("allow.auto.create.topics", "false").set("socket.keepalive.enable", "true");
-        // Warnings include one for each of the user's settings that another kind of client takes.
-        config.set_log_level(RDKafkaLogLevel::Error);
+        // Errors reach the context anyway. Warnings would name each of the user's settings that
+        // is meant for another kind of client.
+        config.set_log_level(RDKafkaLogLevel::Critical);
         for (key, value) in defaults.iter().copied().flatten() {
             config.set(*key, *value);
         }
@@ -109,6 +116,20 @@ impl Settings {
         config
     }
 }
+
+/// A client's context that only logs its errors.
+pub(super) struct Logging;
+
+impl ClientContext for Logging {
+    fn error(&self, error: KafkaError, reason: &str) {
+        // librdkafka reports the end of a partition as an error, and recovers from real ones itself.
+        if error.rdkafka_error_code() != Some(RDKafkaErrorCode::PartitionEOF) {
+            tracing::warn!(%error, reason, "a Kafka client met an error");
+        }
+    }
+}
+
+impl ConsumerContext for Logging {}
 
 /// Makes a client. It may read certificates, so call it where blocking is allowed.
 pub(super) fn create<C: ClientContext, T: FromClientConfigAndContext<C>>(

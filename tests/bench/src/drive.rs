@@ -1,0 +1,116 @@
+//! Starts sagas and times them.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use gavotte::{Outcome, Sagas, Started, Starter};
+use gavotte_order::shipping::UNSERVED_COUNTRY;
+use gavotte_schemas::order::{self, OrderPlaced};
+use sqlx::PgPool;
+use tokio::task::{JoinSet, spawn_blocking};
+use uuid::Uuid;
+
+use crate::loads::Load;
+
+/// One saga of the run.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Order {
+    pub(crate) id: Uuid,
+    pub(crate) number: u32,
+}
+
+impl Order {
+    /// Every tenth is declined at shipping.
+    pub(crate) fn is_undeliverable(self) -> bool {
+        self.number % 10 == 9
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Finished {
+    pub(crate) order: Order,
+    pub(crate) completed: bool,
+    pub(crate) start: Instant,
+    pub(crate) end: Instant,
+}
+
+pub(crate) struct Driver {
+    pub(crate) sagas: Sagas<order::Saga>,
+    pub(crate) pool: PgPool,
+    /// `None` starts each saga in a transaction of the caller's.
+    pub(crate) starter: Option<Starter<order::Saga>>,
+    pub(crate) load: Load,
+    pub(crate) started: AtomicU32,
+}
+
+impl Driver {
+    pub(crate) fn next_order(&self) -> Order {
+        Order { id: Uuid::now_v7(), number: self.started.fetch_add(1, Relaxed) }
+    }
+
+    pub(crate) async fn start(&self, order: Order) -> Result<Started, gavotte::Error> {
+        let article = 1 + (order.id.as_u128() as u32) % self.load.articles();
+        let country = if order.is_undeliverable() { UNSERVED_COUNTRY } else { "PT" };
+        let event =
+            OrderPlaced { sku: format!("sku-{article}"), quantity: 1, country: country.to_owned() };
+        let id = order.id.to_string();
+        match &self.starter {
+            Some(starter) => starter.start(&id, event).await,
+            None => {
+                Box::pin(gavotte_order::orders::place(&self.pool, &self.sagas, &id, &event)).await
+            }
+        }
+    }
+
+    pub(crate) async fn saga(&self, start: Instant) -> Result<Finished> {
+        let order = self.next_order();
+        let completed = self.start(order).await?.outcome().await? == Outcome::Completed;
+        Ok(Finished { order, completed, start, end: Instant::now() })
+    }
+
+    /// Keeps `in_flight` sagas running until `until`, then drains them.
+    pub(crate) async fn closed_loop(
+        self: Arc<Self>,
+        in_flight: u32,
+        until: Instant,
+    ) -> Result<Vec<Finished>> {
+        let mut lanes = JoinSet::new();
+        for _ in 0..in_flight {
+            let driver = self.clone();
+            lanes.spawn(async move {
+                let mut finished = Vec::new();
+                while Instant::now() < until {
+                    finished.push(driver.saga(Instant::now()).await?);
+                }
+                anyhow::Ok(finished)
+            });
+        }
+        let mut finished = Vec::new();
+        while let Some(lane) = lanes.join_next().await {
+            finished.extend(lane??);
+        }
+        Ok(finished)
+    }
+
+    /// Starts sagas on schedule until `until`, then drains them. A thread keeps the schedule, as
+    /// tokio's timer would add a millisecond to each saga.
+    pub(crate) async fn open_loop(
+        self: Arc<Self>,
+        rate: u32,
+        until: Instant,
+    ) -> Result<Vec<Finished>> {
+        let schedule = spawn_blocking(move || {
+            let (mut sagas, mut start) = (JoinSet::new(), Instant::now());
+            while start < until {
+                std::thread::sleep(start.saturating_duration_since(Instant::now()));
+                let driver = self.clone();
+                sagas.spawn(async move { driver.saga(start).await });
+                start += Duration::from_secs(1) / rate;
+            }
+            sagas
+        });
+        schedule.await?.join_all().await.into_iter().collect()
+    }
+}

@@ -1,0 +1,108 @@
+//! The benchmarks. Each starts a private Kafka and PostgreSQL, and prints one JSON line last.
+
+mod drive;
+mod loads;
+mod order;
+mod overload;
+mod peers;
+mod system;
+mod usage;
+mod verify;
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, ValueEnum};
+use gavotte_order::Shape;
+
+use crate::loads::Load;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[derive(Parser)]
+#[command(name = "cargo xtask bench", bin_name = "cargo xtask bench")]
+enum Command {
+    /// The order saga, as the peers run it.
+    Order(Options),
+    /// One service of a run with `--processes`.
+    #[command(hide = true)]
+    Service { name: String, shape: Shape, load: Load },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Mode {
+    /// A closed loop that saturates the machine.
+    Throughput,
+    /// An open loop at a fixed rate, timed from each saga's scheduled start.
+    Latency,
+    /// Three times the peak for a minute, then recovery. Implies --processes.
+    Overload,
+    /// The memory and CPU of services with nothing to do. Implies --processes.
+    Idle,
+}
+
+#[derive(Debug, Clone, Args)]
+struct Options {
+    mode: Mode,
+    /// The shape of the handlers and the starts: default, grouped or batch.
+    #[arg(long, default_value = "default")]
+    shape: Shape,
+    /// Start each saga in a transaction of the caller's own, whatever the shape.
+    #[arg(long)]
+    caller_starts: bool,
+    /// What the handlers do.
+    #[arg(long, value_enum, default_value_t)]
+    load: Load,
+    /// Run each service as a process of its own.
+    #[arg(long)]
+    processes: bool,
+    /// Have Kafka sync every write.
+    #[arg(long)]
+    sync_kafka: bool,
+    /// How long to measure, in seconds: by default 20, or 60 for an overload.
+    #[arg(long, value_parser = clap::value_parser!(u64).range(1..=3600))]
+    seconds: Option<u64>,
+    /// How long to run before measuring, in seconds.
+    #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u64).range(0..=600))]
+    warm_up: u64,
+    /// How many sagas the closed loop keeps in flight: by default, enough for the shape.
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    in_flight: Option<u32>,
+    /// The open loop's sagas a second.
+    #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    rate: u32,
+    /// Print PostgreSQL's statistics for each statement, which slows the run a little.
+    #[arg(long)]
+    statements: bool,
+    /// Interleave every shape with the peers whose scripts are in this folder, and print ratios.
+    #[arg(long, value_name = "DIR")]
+    peers: Option<PathBuf>,
+    /// With --peers: how many rounds to take medians of.
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..=99))]
+    rounds: u32,
+}
+
+impl Options {
+    fn seconds(&self) -> u64 {
+        self.seconds.unwrap_or(if self.mode == Mode::Overload { 60 } else { 20 })
+    }
+}
+
+// As in the peers: on two cores, a second thread only takes time from the servers.
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> anyhow::Result<()> {
+    let filter = std::env::var("RUST_LOG").unwrap_or_else(|_| "off,gavotte=error".to_owned());
+    tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).init();
+    let report = match Command::parse() {
+        Command::Service { name, shape, load } => {
+            return system::host_alone(&name, shape, load).await;
+        }
+        Command::Order(options) => match &options.peers {
+            Some(folder) => peers::compare(folder, &options)?,
+            None => order::run(options).await?,
+        },
+    };
+    println!("{report}");
+    anyhow::ensure!(report["verified"] == true, "the run was not verified");
+    Ok(())
+}
