@@ -214,7 +214,8 @@ impl Outbox {
         let mut expected = self.expected.locked();
         let rows: Vec<OutboxRow> = (committed.into_iter())
             .filter_map(|(key, stored)| {
-                let (row, _) = expected.remove(&key)?;
+                let (row, written) = expected.remove(&key)?;
+                self.publisher.note_delay(written.elapsed());
                 Some(OutboxRow { record: stored.unwrap_or(row.record), ..row })
             })
             .collect();

@@ -5,7 +5,7 @@
 
 use std::mem;
 
-use super::entry::{Entry, Stage, Unsaved};
+use super::entry::{Stage, Unsaved};
 use super::{Checkpoint, Effect, Machine, Storing};
 use crate::Timestamp;
 use crate::record::Run;
@@ -69,8 +69,7 @@ impl Machine {
             parked: mem::take(&mut self.parked),
         };
         let mut replay_time = self.log_time.min(now);
-        let unsaved: Vec<&mut Entry> =
-            self.sagas.values_mut().filter(|e| e.unsaved.is_some()).collect();
+        let unsaved: Vec<_> = self.sagas.values_mut().filter(|e| e.unsaved.is_some()).collect();
         let save_all = save_all || unsaved.len() <= FEW;
         self.unsaved = false;
         for entry in unsaved {

@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use crate::Timestamp;
 use crate::contract::{Contract, Fingerprint};
-use crate::fold::State;
+use crate::fold::{State, Stop};
 use crate::record::{Logged, Record, Run};
 use crate::work::{Work, WorkKey};
 
@@ -50,8 +50,8 @@ pub struct Takeover {
 /// One record as it was read.
 #[derive(Debug, Clone)]
 pub enum Arrival {
-    /// A record of the saga with this id.
-    Record(Arc<str>, Logged),
+    /// A record, with its key: the saga's id in UTF-8.
+    Record(Bytes, Logged),
     /// Something else.
     Stray(Parked),
 }
@@ -105,6 +105,8 @@ pub enum Effect {
     Checkpoint(Checkpoint),
     /// Do this work, following its row.
     Run(Work),
+    /// Work that is under way is no longer wanted. If it has not begun, it should withdraw.
+    Stop(WorkKey, Stop),
     /// Publish the monitor's record for the saga with this id.
     Publish(Arc<str>, Record),
     /// Sagas wait for this contract.

@@ -50,7 +50,8 @@ pub struct Machine {
     at_end: bool,
     log_time: Timestamp,
 
-    sagas: FxHashMap<Run, Entry>,
+    /// Boxed, so that the table stays in cache and sagas lie in the order that they are read in.
+    sagas: FxHashMap<Run, Box<Entry>>,
     memory: Memory,
     newest: Run,
     horizon: Option<Timestamp>,

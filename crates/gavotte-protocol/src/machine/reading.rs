@@ -115,7 +115,7 @@ impl Machine {
     fn fold_record(
         &mut self,
         now: Timestamp,
-        id: Arc<str>,
+        id: Bytes,
         logged: Logged,
         unverified: &mut Vec<WorkKey>,
         effects: &mut Vec<Effect>,
@@ -128,11 +128,11 @@ impl Machine {
                 return;
             }
             if let Some(reason) = self.refusal(envelope) {
-                return self.park(Parked::of(&id, &logged, reason), effects);
+                return self.park(Parked::of(id, &logged, reason), effects);
             }
             let mut records = Vec::with_capacity(4);
             records.push(logged);
-            let mut entry = Entry::new(id, records, now);
+            let mut entry = Entry::new(String::from_utf8_lossy(&id).into(), records, now);
             (entry.unsaved, entry.resumed) = (Some(unsaved), self.catching_up_to.is_some());
             self.newest = self.newest.max(run);
             return self.admit(entry, effects);
@@ -181,7 +181,7 @@ impl Machine {
         }
         entry.stale = true;
         self.stale.push(entry.run());
-        self.sagas.insert(entry.run(), entry);
+        self.sagas.insert(entry.run(), Box::new(entry));
     }
 
     pub(super) fn learn(&mut self, contract: Arc<Contract>) {
@@ -191,7 +191,7 @@ impl Machine {
         ) {
             return;
         }
-        let mut waiting: Vec<&mut Entry> = (self.sagas.values_mut())
+        let mut waiting: Vec<_> = (self.sagas.values_mut())
             .filter(|entry| {
                 entry.saga.is_none() && entry.fingerprint() == Some(contract.fingerprint)
             })
@@ -228,13 +228,13 @@ fn unbacked(role: &Role, entry: &Entry, envelope: &Envelope) -> Option<WorkKey> 
 }
 
 impl Parked {
-    fn of(id: &str, logged: &Logged, reason: &str) -> Self {
+    fn of(key: Bytes, logged: &Logged, reason: &str) -> Self {
         let mut envelope = Vec::new();
         logged.record.envelope.write(&mut envelope);
         Self {
             offset: logged.offset,
             reason: reason.to_owned(),
-            key: Bytes::copy_from_slice(id.as_bytes()),
+            key,
             envelope: envelope.into(),
             payload: logged.record.payload.clone(),
         }

@@ -78,7 +78,7 @@ impl Machine {
     }
 
     /// Takes a saga out of memory, with its timers.
-    pub(super) fn remove(&mut self, run: Run) -> Option<Entry> {
+    pub(super) fn remove(&mut self, run: Run) -> Option<Box<Entry>> {
         let entry = self.sagas.remove(&run)?;
         for (at, slot) in entry.timers() {
             self.timers.remove(&(at, run, slot));
@@ -167,7 +167,11 @@ impl Scheduler<'_> {
             let same =
                 due.is_some_and(|due| (due.duty, due.round) == (task.due.duty, task.due.round));
             match task.stage {
-                Stage::Running => return,
+                Stage::Running => {
+                    let key = WorkKey { run: self.entry.run(), slot, undo: false };
+                    let stop = due.map(|due| due.stop).filter(|&stop| same && stop > task.due.stop);
+                    return self.effects.extend(stop.map(|stop| Effect::Stop(key, stop)));
+                }
                 Stage::Sent | Stage::Raised if same => return,
                 // Waiting work is looked at again as soon as it is no longer wanted.
                 Stage::Waiting(_) if due == Some(task.due) => return,

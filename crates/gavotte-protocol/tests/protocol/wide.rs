@@ -62,7 +62,7 @@ fn last_item_fails(items: u32, retries: u32) -> Counts {
                 counts.outcome = checkpoint.ended.first().map(|ended| ended.snapshot.state);
                 rig.feed(Input::Checkpointed)
             }
-            Some(Effect::Progress(_)) => Vec::new(),
+            Some(Effect::Progress(_) | Effect::Stop(..)) => Vec::new(),
             Some(other) => panic!("unexpected {other:?}"),
         };
         effects.extend(next);

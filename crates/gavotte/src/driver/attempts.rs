@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use gavotte_protocol::journal::{Plan, Row, Setback};
+use gavotte_protocol::journal::{Plan, Setback};
 use gavotte_protocol::record::{Record, RecordKind};
 use tokio::sync::Semaphore;
 
 use super::job::{Job, Journal, OUTAGE_PAUSE};
 use crate::executor::{Lease, Trouble};
 use crate::handler::{Call, ExternalFn, Failure, guard};
-use crate::store::{Address, Journaled, Write};
+use crate::store::Write;
 
 /// How many of one handler's calls run at once in a replica, unless it says otherwise.
 const USUAL_CONCURRENCY: usize = 8192;
@@ -72,26 +72,29 @@ impl ExternalStep {
         code: &ExternalFn,
         acts: bool,
     ) -> Lease {
-        let Journal { runtime, policy, scene } = &self.journal;
-        lease.acquire().await;
+        let Journal { runtime, policy, scene, .. } = &self.journal;
         let began = runtime.clock.now();
         let calling = job.read.row.calling(&job.work, policy, began);
         let attempt = calling.attempts;
         if acts {
-            let address = job.place.address(&job.work);
-            if let Err(error) = self.journal_call(&mut lease, &job, calling, &address).await {
+            let write = Write { address: Some(job.place.address(&job.work)), ..job.write(calling) };
+            if let Err(error) = self.journal.commit(&mut lease, vec![write], false).await {
                 self.journal.lost(&job, &error);
                 return lease;
             }
             // Later writes replace that version, and still start from the row before the call.
-            job.read = Journaled { version: job.read.version + 1, ..job.read };
+            job.read.version += 1;
         }
-        lease.release().await;
 
         // The time limit counts from the journal's entry, which is what an undo waits out.
         let time_left = (began + policy.time_limit).since(runtime.clock.now());
         let mut call = Call::new(job.work.key(), attempt, time_left, lease);
-        let answer = guard(time_left, code(&mut call, &job.work, scene)).await;
+        let answer = if time_left < policy.time_limit / 2 {
+            let error = "the database took too much of the call's time limit";
+            Err(Failure::new(Some(Setback::Deferred(OUTAGE_PAUSE)), error))
+        } else {
+            guard(time_left, code(&mut call, &job.work, scene)).await
+        };
         let mut lease = call.lease;
         let failure = match lease.vet(answer) {
             Ok(record) => match self.commit_answer(&mut lease, &job, record).await {
@@ -110,17 +113,6 @@ impl ExternalStep {
         let row = self.journal.set_back(&job, began, &failure, usual);
         self.journal.record(&mut lease, vec![(job, row)]).await;
         lease
-    }
-
-    async fn journal_call(
-        &self,
-        lease: &mut Lease,
-        job: &Job,
-        calling: Row,
-        address: &Address,
-    ) -> sqlx::Result<()> {
-        let write = Write { address: Some(address), ..job.write(calling) };
-        self.journal.commit(lease, vec![write], false).await
     }
 
     /// The provider's answer may not be had again, so it outlasts an outage of the database, unless

@@ -11,6 +11,7 @@ use super::attempts::ExternalStep;
 use super::job::{Job, Journal};
 use super::local::LocalStep;
 use super::partition::Place;
+use super::rows::RowWriter;
 use crate::executor::{Lane, Shape};
 use crate::handler::{Code, Handler, LocalCode, Scene};
 use crate::runtime::Runtime;
@@ -37,7 +38,7 @@ impl Handlers {
         scene: Scene,
         handlers: Vec<Handler>,
     ) -> Self {
-        let scene = Arc::new(scene);
+        let (scene, rows) = (Arc::new(scene), RowWriter::new(runtime));
         let runners = handlers.into_iter().map(|handler| {
             let deadline = contract.find(handler.step).map(|step| contract.step(step).deadline);
             let usual_limit = (deadline.unwrap_or(Duration::MAX) / 3).min(LONGEST_USUAL_TIME_LIMIT);
@@ -47,7 +48,12 @@ impl Handlers {
                 key_lifetime: handler.key_lifetime,
                 reconciles: handler.reconcile.is_some(),
             };
-            let journal = Journal { runtime: runtime.clone(), policy, scene: scene.clone() };
+            let journal = Journal {
+                runtime: runtime.clone(),
+                policy,
+                scene: scene.clone(),
+                rows: rows.clone(),
+            };
             let runner = match handler.code {
                 Code::External(code) => Runner::External(Arc::new(ExternalStep::new(
                     journal,

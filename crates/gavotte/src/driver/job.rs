@@ -10,13 +10,14 @@ use gavotte_protocol::record::{Record, RecordKind};
 use gavotte_protocol::work::{Work, WorkKey};
 
 use super::partition::Place;
+use super::rows::{self, RowWriter};
 use crate::clock::to_date_time;
 use crate::diagnostics::Attempt;
 use crate::error::describe;
 use crate::executor::Lease;
 use crate::handler::{Failure, Scene};
 use crate::runtime::Runtime;
-use crate::store::{Journaled, Write, is_outage, patiently, within};
+use crate::store::{Journaled, Write, patiently};
 
 /// How long work waits when the database is unavailable.
 pub(super) const OUTAGE_PAUSE: Duration = Duration::from_millis(500);
@@ -34,7 +35,7 @@ impl Job {
         self.place.tell(Input::Finished(self.work.key(), again));
     }
 
-    pub(super) fn write(&self, row: Row) -> Write<'static> {
+    pub(super) fn write(&self, row: Row) -> Write {
         Write { key: self.work.key(), read: self.read.version, row, address: None }
     }
 
@@ -48,6 +49,7 @@ pub(super) struct Journal {
     pub(super) runtime: Arc<Runtime>,
     pub(super) policy: Policy,
     pub(super) scene: Arc<Scene>,
+    pub(super) rows: RowWriter,
 }
 
 impl Journal {
@@ -74,7 +76,8 @@ impl Journal {
         }
         let now = self.runtime.clock.now();
         let (mut to_run, mut concluded) = (Vec::with_capacity(jobs.len()), Vec::new());
-        for job in jobs {
+        for mut job in jobs {
+            job.place.update(&mut job.work);
             match job.read.row.plan(&job.work, &self.policy, now) {
                 Plan::Publish(record) => self.publish([(job, record)]),
                 Plan::Wait(until) => job.finish(Some(until)),
@@ -88,26 +91,18 @@ impl Journal {
         to_run
     }
 
-    /// Writes rows, and commits the lease's transaction with them.
+    /// Writes rows, and commits the lease's transaction with them if it has one.
     pub(super) async fn commit(
         &self,
         lease: &mut Lease,
-        mut writes: Vec<Write<'_>>,
+        mut writes: Vec<Write>,
         more: bool,
     ) -> sqlx::Result<()> {
-        let store = &self.runtime.store;
-        let statement = store.step_statement(&writes);
-        if statement.is_none() {
-            let limit = lease.patience();
-            let written =
-                within(limit, store.write_steps(lease.connection().await?, &mut writes)).await;
-            written.inspect_err(|error| {
-                if is_outage(error) {
-                    lease.discard()
-                }
-            })?;
+        let alone = !lease.is_held() && writes.len() == 1;
+        match writes.pop_if(|_| alone) {
+            Some(write) => self.rows.write(write).await,
+            None => rows::commit(&self.runtime.store, lease, writes, more).await,
         }
-        lease.commit(&statement.unwrap_or_default(), more).await
     }
 
     /// Commits rows that no handler's success goes with, and hands the jobs back.

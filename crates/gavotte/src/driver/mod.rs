@@ -5,6 +5,7 @@ mod handlers;
 mod job;
 mod local;
 mod partition;
+mod rows;
 mod session;
 
 use std::sync::Arc;

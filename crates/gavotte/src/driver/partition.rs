@@ -1,14 +1,16 @@
 //! One owned partition: its machine, and the performing of that machine's effects.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use gavotte_protocol::Timestamp;
+use gavotte_protocol::fold::Stop;
 use gavotte_protocol::machine::{
     Alert, Checkpoint, Effect, Input, Limits, Load, Machine, Role, Takeover,
 };
 use gavotte_protocol::record::Record;
 use gavotte_protocol::work::{Work, WorkKey};
+use rustc_hash::FxHashMap;
 use tokio::sync::mpsc;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -50,11 +52,20 @@ pub(super) struct Place {
     pub(super) log: Log,
     events: mpsc::UnboundedSender<Event>,
     given_up: CancellationToken,
+    /// Work that its saga has stopped wanting since it was handed out.
+    stops: Mutex<FxHashMap<WorkKey, Stop>>,
 }
 
 impl Place {
     pub(super) fn is_ours(&self) -> bool {
         !self.given_up.is_cancelled()
+    }
+
+    /// Lets work that has waited in a queue withdraw, if its saga has aborted meanwhile.
+    pub(super) fn update(&self, work: &mut Work) {
+        if let Some(&stop) = self.stops.locked().get(&work.key()) {
+            work.due.stop = stop;
+        }
     }
 
     pub(super) fn tell(&self, input: Input) {
@@ -119,6 +130,7 @@ impl Partition {
             log,
             events,
             given_up: given_up.clone(),
+            stops: Mutex::default(),
         });
         let context = Context { runtime, part, place };
         let mut owned = Self {
@@ -167,6 +179,9 @@ impl Partition {
     }
 
     pub(super) fn handle(&mut self, input: Input) {
+        if let Input::Finished(key, _) = &input {
+            self.context.place.stops.locked().remove(key);
+        }
         let mut effects = std::mem::take(&mut self.effects);
         self.machine.handle(self.context.runtime.clock.now(), input, &mut effects);
         effects.drain(..).for_each(|effect| self.perform(effect));
@@ -186,6 +201,7 @@ impl Partition {
         let (topic, partition) = (&part.topic.name, place.partition);
         match effect {
             Effect::Run(work) => part.handlers.run(runtime, place, work),
+            Effect::Stop(key, stop) => _ = place.stops.locked().insert(key, stop),
             Effect::Progress(progress) => part.outcomes.note(progress),
             Effect::Publish(id, record) => runtime.publisher.send([place.outgoing(id, record)]),
             Effect::Load(load) => self.spawn(self.context.clone().load(load)),
@@ -239,13 +255,11 @@ impl Context {
     }
 
     async fn verify(self, keys: Vec<WorkKey>) -> News {
-        let verdict = |rows: rustc_hash::FxHashMap<WorkKey, _>| match keys
-            .iter()
-            .find(|key| !rows.contains_key(key))
-        {
-            Some(lost) => News::Halted(Halt::LostRow { run: lost.run.to_string() }),
-            None => News::Input(Input::Verified),
-        };
+        let verdict =
+            |rows: FxHashMap<WorkKey, _>| match keys.iter().find(|key| !rows.contains_key(key)) {
+                Some(lost) => News::Halted(Halt::LostRow { run: lost.run.to_string() }),
+                None => News::Input(Input::Verified),
+            };
         self.read("read steps", || self.runtime.store.read_steps(&keys), verdict).await
     }
 

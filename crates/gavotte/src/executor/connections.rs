@@ -4,7 +4,7 @@
 //! and one to commit. Here the verdict travels with `COMMIT AND CHAIN`, so a busy step takes one
 //! round trip besides its handler's. No connection rests inside a transaction.
 
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -12,6 +12,7 @@ use sqlx::postgres::PgConnectOptions;
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::timeouts::Timeouts;
 use crate::handler::Tx;
 use crate::runtime::Locked;
 use crate::store::{PATIENCE, is_outage, patiently, within};
@@ -22,9 +23,7 @@ pub(crate) struct Connections {
     permits: Arc<Semaphore>,
     waiting: AtomicUsize,
     idle: Mutex<Vec<(Tx, Stage)>>,
-    /// When the server ends a statement or an idle transaction, so that neither a handler that we
-    /// gave up on nor a frozen replica holds its locks for ever.
-    server_timeout_ms: AtomicU64,
+    timeouts: Timeouts,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -43,15 +42,13 @@ impl Connections {
             permits: Arc::new(Semaphore::new(size)),
             waiting: 0.into(),
             idle: Mutex::default(),
-            server_timeout_ms: 10_000.into(),
+            timeouts: Timeouts::new(),
         }
     }
 
     /// Keeps the server from cutting off a handler that has this time limit.
     pub(crate) fn allow(&self, time_limit: Duration) {
-        let limit =
-            time_limit.saturating_add(Duration::from_secs(1)).as_millis().min(i32::MAX as u128);
-        self.server_timeout_ms.fetch_max(limit as u64, Relaxed);
+        self.timeouts.allow(time_limit);
     }
 
     /// A lease that holds nothing yet.
@@ -70,20 +67,13 @@ impl Connections {
         }
     }
 
-    fn timeouts(&self) -> String {
-        let ms = self.server_timeout_ms.load(Relaxed);
-        format!(
-            "set local statement_timeout={ms};set local idle_in_transaction_session_timeout={ms}"
-        )
-    }
-
     async fn connect(&self) -> sqlx::Result<(Tx, Stage)> {
-        let mut connection = PgConnection::connect_with(&self.options).await?;
+        let (mut connection, timeout_ms) = self.timeouts.connect(&self.options).await?;
         // From here on sqlx believes that a transaction is open, as one is whenever a handler has
         // the connection. So a handler's `begin()` is a savepoint, never a commit of ours.
-        let begin = AssertSqlSafe(format!("begin;{}", self.timeouts()));
+        let begin = AssertSqlSafe(format!("begin{}", self.timeouts.after_begin(timeout_ms)));
         std::mem::forget(connection.begin_with(begin).await?);
-        Ok((Tx { connection, touched: false }, Stage::Begun))
+        Ok((Tx { connection, timeout_ms, touched: false }, Stage::Begun))
     }
 }
 
@@ -117,7 +107,7 @@ impl Lease {
     pub(crate) async fn begin(&mut self) -> sqlx::Result<&mut Tx> {
         self.acquire().await;
         if self.stage() == Some(Stage::Idle) {
-            let begin = format!("begin;{}", self.connections.timeouts());
+            let begin = format!("begin{}", self.after_begin());
             // The server may have closed an idle connection; a new one then tells the truth.
             if self.execute(begin, Stage::Begun).await.is_err() {
                 self.held = None;
@@ -136,6 +126,11 @@ impl Lease {
             *stage = Stage::InUse;
         }
         Ok(&mut tx.connection)
+    }
+
+    /// Whether it has had its turn, and so keeps others waiting.
+    pub(crate) fn is_held(&self) -> bool {
+        self.permit.is_some()
     }
 
     /// Whether a transaction is open that may hold writes.
@@ -169,7 +164,7 @@ impl Lease {
             // Both forms fail if a handler has ended the transaction, rather than commit a verdict
             // without its writes.
             (_, true) => {
-                let sql = format!("{last};commit and chain;{}", self.connections.timeouts());
+                let sql = format!("{last};commit and chain{}", self.after_begin());
                 self.execute(sql, Stage::Begun).await
             }
             (_, false) => {
@@ -183,9 +178,8 @@ impl Lease {
         if !self.is_in_use() {
             return Ok(());
         }
-        let result = self
-            .execute(format!("rollback;begin;{}", self.connections.timeouts()), Stage::Begun)
-            .await;
+        let result =
+            self.execute(format!("rollback;begin{}", self.after_begin()), Stage::Begun).await;
         result.inspect_err(|_| self.discard())
     }
 
@@ -211,7 +205,11 @@ impl Lease {
 
     /// How long a statement of ours may take: it may wait for a lock as long as the server lets it.
     pub(crate) fn patience(&self) -> Duration {
-        PATIENCE + Duration::from_millis(self.connections.server_timeout_ms.load(Relaxed))
+        PATIENCE + self.connections.timeouts.get()
+    }
+
+    fn after_begin(&self) -> String {
+        self.connections.timeouts.after_begin(self.held.as_ref().map_or(0, |(tx, _)| tx.timeout_ms))
     }
 
     fn stage(&self) -> Option<Stage> {

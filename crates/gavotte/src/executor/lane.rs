@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use super::group::Habits;
 use super::{Handling, Lease};
@@ -39,7 +40,8 @@ pub(crate) struct Lane<H: Handling> {
 }
 
 struct Queue<J> {
-    jobs: VecDeque<J>,
+    /// Each with when it was queued.
+    jobs: VecDeque<(Instant, J)>,
     runners: usize,
     /// Runners that have yet to take their first list.
     arriving: usize,
@@ -72,14 +74,14 @@ impl<H: Handling> Lane<H> {
 
     pub(crate) fn push(self: &Arc<Self>, job: H::Job) {
         let mut queue = self.queue.locked();
-        queue.jobs.push_back(job);
+        queue.jobs.push_back((Instant::now(), job));
         self.staff(&mut queue);
     }
 
     /// Puts back jobs that were taken and not run.
     pub(super) fn requeue(self: &Arc<Self>, jobs: impl DoubleEndedIterator<Item = H::Job>) {
         let mut queue = self.queue.locked();
-        jobs.rev().for_each(|job| queue.jobs.push_front(job));
+        jobs.rev().for_each(|job| queue.jobs.push_front((Instant::now(), job)));
         self.staff(&mut queue);
     }
 
@@ -99,12 +101,13 @@ impl<H: Handling> Lane<H> {
         }
     }
 
-    fn take(&self, first: bool) -> Option<Vec<H::Job>> {
+    fn take(&self, first: bool) -> Option<(Instant, Vec<H::Job>)> {
         let mut queue = self.queue.locked();
         queue.arriving -= usize::from(first);
         let count = queue.jobs.len().min(self.shape.most_jobs());
         queue.runners -= usize::from(count == 0);
-        (count > 0).then(|| queue.jobs.drain(..count).collect())
+        let queued_at = queue.jobs.front()?.0;
+        Some((queued_at, queue.jobs.drain(..count).map(|(_, job)| job).collect()))
     }
 
     // Boxed by hand, since a runner can start others and the compiler cannot prove that `Send`.
@@ -113,8 +116,9 @@ impl<H: Handling> Lane<H> {
             let mut lease = self.runtime.connections.lease();
             lease.acquire().await;
             let mut first = true;
-            while let Some(jobs) = self.take(std::mem::take(&mut first)) {
+            while let Some((queued_at, jobs)) = self.take(std::mem::take(&mut first)) {
                 self.run_list(&mut lease, jobs).await;
+                self.runtime.publisher.note_delay(queued_at.elapsed());
                 if self.runtime.connections.has_waiters() {
                     lease.release().await;
                     lease.acquire().await;

@@ -187,6 +187,16 @@ impl Trouble {
         Self::Outage(describe(error))
     }
 
+    pub(crate) fn into_sqlx(self) -> sqlx::Error {
+        let error = match self {
+            Self::Outage(cause) => cause.into(),
+            Self::Handler(failure) => failure.error,
+        };
+        error
+            .downcast()
+            .map_or_else(|other| sqlx::Error::Io(std::io::Error::other(other)), |error| *error)
+    }
+
     /// What it means that a statement of ours failed after a handler's.
     pub(crate) fn of_statement(lease: &mut Lease, error: sqlx::Error) -> Self {
         if is_outage(&error) {

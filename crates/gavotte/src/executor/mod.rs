@@ -8,6 +8,7 @@ mod connections;
 mod group;
 mod lane;
 mod list;
+mod timeouts;
 
 use std::time::Duration;
 

@@ -16,6 +16,8 @@ use sqlx::{
 #[derive(Debug)]
 pub struct Tx {
     pub(crate) connection: PgConnection,
+    /// The server's timeouts in this session; 0 if each transaction has to set them.
+    pub(crate) timeout_ms: u64,
     /// Whether a handler has reached the connection. One that declines without has nothing to
     /// roll back.
     pub(crate) touched: bool,

@@ -153,24 +153,33 @@ impl Reader {
 
     /// Waits for one record, then takes those that are already here.
     fn poll(&self, mut wait: Duration, polls: &mut Vec<Poll>) -> KafkaResult<()> {
-        let mut bytes = 0;
+        let (mut bytes, mut arena) = (0, wire::Arena::default());
+        // A rebalance makes the client return nothing, so epochs do not change within this loop.
+        let mut current = None;
         for _ in 0..POLL_RECORDS {
             let Some(next) = self.consumer.poll(std::mem::take(&mut wait)) else { break };
             match next {
                 Ok(message) => {
                     bytes += message.payload_len();
+                    if current
+                        .is_none_or(|index: usize| polls[index].partition != message.partition())
+                    {
+                        current = self.poll_of(message.partition(), polls);
+                    }
                     if let Some(poll) =
-                        self.poll_of(message.partition(), polls).filter(|poll| poll.halt.is_none())
+                        current.map(|index| &mut polls[index]).filter(|poll| poll.halt.is_none())
                     {
                         poll.at_end = false;
-                        match wire::read(&message) {
+                        match wire::read(&message, &mut arena) {
                             Ok(arrival) => poll.arrivals.push(arrival),
                             Err(halt) => poll.halt = Some(halt),
                         }
                     }
                 }
                 Err(KafkaError::PartitionEOF(partition)) => {
-                    self.poll_of(partition, polls).into_iter().for_each(|poll| poll.at_end = true);
+                    self.poll_of(partition, polls)
+                        .into_iter()
+                        .for_each(|index| polls[index].at_end = true);
                 }
                 // The next claim finds which partition is out of range, and says so.
                 Err(
@@ -189,7 +198,8 @@ impl Reader {
         Ok(())
     }
 
-    fn poll_of<'a>(&self, partition: i32, polls: &'a mut Vec<Poll>) -> Option<&'a mut Poll> {
+    /// Where in `polls` a partition's records go; nowhere if it is not to be read.
+    fn poll_of(&self, partition: i32, polls: &mut Vec<Poll>) -> Option<usize> {
         let epoch = *self.consumer.context().epochs.locked().get(&partition)?;
         let known =
             polls.iter().rposition(|poll| (poll.partition, poll.epoch) == (partition, epoch));
@@ -197,7 +207,7 @@ impl Reader {
             polls.push(Poll { partition, epoch, arrivals: Vec::new(), at_end: false, halt: None });
             polls.len() - 1
         });
-        polls.get_mut(index)
+        Some(index)
     }
 
     fn commit_checkpoints(&self) {

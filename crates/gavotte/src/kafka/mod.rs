@@ -3,6 +3,7 @@
 mod admin;
 mod catalog;
 mod consumer;
+mod gathering;
 mod publisher;
 mod reports;
 mod settings;

@@ -1,7 +1,4 @@
 //! Sends committed records: at once when the service is quiet, and gathered when it is busy.
-//!
-//! Each request to the broker also wakes every reader of the topic, so under load requests are the
-//! cost; a quiet saga, though, would pay any fixed linger on every hop.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -15,23 +12,17 @@ use rdkafka::{ClientConfig, ClientContext};
 use tokio::sync::{Notify, mpsc};
 use tokio::time::{Instant, sleep};
 
+use super::gathering::Gathering;
 use super::settings::{Logging, create};
 use super::{Settings, Topic, wire};
 use crate::Error;
 use crate::runtime::{Locked, blocking};
 
-/// The longest that a record is held back.
-const LONGEST_GATHER: Duration = Duration::from_millis(25);
-
-/// The records a second at which gathering takes its longest. Below, it falls with the square of
-/// the rate, and ends under a millisecond.
-const BUSY_RATE: f64 = 1000.0;
-
-/// The rate is averaged over about this long.
-const RATE_MEMORY: Duration = Duration::from_millis(200);
+/// From this many records on, they are worth a short linger.
+const BULK: usize = 4;
 
 /// This many records make a request worth sending at once.
-const FULL: usize = 2048;
+const FULL: usize = 4096;
 
 const RESEND_PAUSE: Duration = Duration::from_millis(500);
 
@@ -53,23 +44,19 @@ pub(crate) struct Outgoing {
 type Failed = (Outgoing, KafkaError);
 
 pub(crate) struct Publisher {
-    config: ClientConfig,
-    producer: Mutex<Arc<ThreadedProducer<Deliveries>>>,
+    /// Sends each record as it comes. Given many, it wakes for the first and sends them in pieces.
+    prompt: Client,
+    /// Lingers just long enough to send many in one request for each partition.
+    bulk: Client,
     deliveries: Deliveries,
-    gathering: Mutex<Gathering>,
-    gathering_began: Notify,
+    held: Mutex<Held>,
+    holding_began: Notify,
 }
 
-struct Gathering {
-    held: Vec<Outgoing>,
-    rate: f64,
-    rate_at: Instant,
-}
-
-impl Gathering {
-    fn window(&self) -> Duration {
-        LONGEST_GATHER.mul_f64((self.rate / BUSY_RATE).min(1.0).powi(2))
-    }
+struct Held {
+    gathering: Gathering,
+    records: Vec<Outgoing>,
+    wait: Duration,
 }
 
 impl Publisher {
@@ -79,59 +66,53 @@ impl Publisher {
     ) -> Result<(Arc<Self>, impl Future<Output = ()> + use<>), Error> {
         let (on_failure, failures) = mpsc::unbounded_channel();
         let deliveries = Deliveries { on_failure, undelivered: Arc::default() };
-        let config = settings.producer();
-        let producer = Mutex::new(Self::connect(&config, &deliveries).await?);
-        let gathering =
-            Mutex::new(Gathering { held: Vec::new(), rate: 0.0, rate_at: Instant::now() });
+        let held = Held {
+            gathering: Gathering::new(Instant::now()),
+            records: Vec::new(),
+            wait: Duration::ZERO,
+        };
         let publisher = Arc::new(Self {
-            config,
-            producer,
+            prompt: Client::new(settings.producer(), &deliveries).await?,
+            bulk: Client::new(settings.bulk_producer(), &deliveries).await?,
             deliveries,
-            gathering,
-            gathering_began: Notify::new(),
+            held: Mutex::new(held),
+            holding_began: Notify::new(),
         });
         let task = publisher.clone();
-        Ok((
-            publisher,
-            async move { _ = tokio::join!(task.release_gathered(), task.resend(failures)) },
-        ))
+        Ok((publisher, async move { _ = tokio::join!(task.release_held(), task.resend(failures)) }))
     }
 
-    async fn connect(
-        config: &ClientConfig,
-        deliveries: &Deliveries,
-    ) -> Result<Arc<ThreadedProducer<Deliveries>>, Error> {
-        let (config, deliveries) = (config.clone(), deliveries.clone());
-        blocking(move || create(&config, deliveries)).await.map(Arc::new)
+    /// Notes how long some work took, from being queued to its commit.
+    pub(crate) fn note_delay(&self, delay: Duration) {
+        self.held.locked().gathering.note_delay(delay);
     }
 
+    /// The order among records does not matter: each follows only from those already in the log.
     pub(crate) fn send(&self, records: impl IntoIterator<Item = Outgoing>) {
-        let mut gathering = self.gathering.locked();
-        let before = gathering.held.len();
-        gathering.held.extend(records);
-        let added = gathering.held.len() - before;
+        let mut held = self.held.locked();
+        let before = held.records.len();
+        held.records.extend(records);
+        let added = held.records.len() - before;
         self.deliveries.undelivered.fetch_add(added, Relaxed);
-
-        // The window is that of the rate so far, so a burst on a quiet service goes at once.
-        let now = Instant::now();
-        gathering.rate *= (-(now - gathering.rate_at).div_duration_f64(RATE_MEMORY)).exp();
-        let quiet = gathering.window() < Duration::from_millis(1);
-        gathering.rate += added as f64 / RATE_MEMORY.as_secs_f64();
-        gathering.rate_at = now;
-
-        if quiet || gathering.held.len() >= FULL {
-            let records = std::mem::take(&mut gathering.held);
-            drop(gathering);
-            self.produce(records);
-        } else if before == 0 && added > 0 {
-            self.gathering_began.notify_one();
+        match held.gathering.note_records(Instant::now(), added) {
+            Some(wait) if held.records.len() < FULL => {
+                if before == 0 && added > 0 {
+                    held.wait = wait;
+                    self.holding_began.notify_one();
+                }
+            }
+            _ => {
+                let records = std::mem::take(&mut held.records);
+                drop(held);
+                self.produce(records);
+            }
         }
     }
 
     /// Sends a value that may be lost.
     pub(crate) fn send_unwatched(&self, topic: &str, value: &[u8]) {
         let message = BaseRecord::<(), _, _>::with_opaque_to(topic, Box::new(None)).payload(value);
-        let _best_effort = self.producer().send(message);
+        let _best_effort = self.bulk.get().send(message);
     }
 
     /// Waits until every record has been delivered.
@@ -141,22 +122,18 @@ impl Publisher {
         }
     }
 
-    async fn release_gathered(&self) {
+    async fn release_held(&self) {
         loop {
-            self.gathering_began.notified().await;
-            let window = self.gathering.locked().window();
-            sleep(window).await;
-            let records = std::mem::take(&mut self.gathering.locked().held);
+            self.holding_began.notified().await;
+            let wait = self.held.locked().wait;
+            sleep(wait).await;
+            let records = std::mem::take(&mut self.held.locked().records);
             self.produce(records);
         }
     }
 
-    fn producer(&self) -> Arc<ThreadedProducer<Deliveries>> {
-        self.producer.locked().clone()
-    }
-
     fn produce(&self, records: Vec<Outgoing>) {
-        let producer = self.producer();
+        let producer = if records.len() < BULK { self.prompt.get() } else { self.bulk.get() };
         for outgoing in records {
             let (topic, id, payload) =
                 (outgoing.topic.clone(), outgoing.id.clone(), outgoing.record.payload.clone());
@@ -179,9 +156,8 @@ impl Publisher {
                 "records were not delivered, and will be sent again"
             );
             sleep(RESEND_PAUSE).await;
-            if self.producer().client().fatal_error().is_some() {
-                self.reconnect().await;
-            }
+            self.prompt.replace_if_dead(&self.deliveries).await;
+            self.bulk.replace_if_dead(&self.deliveries).await;
             let mut again = Vec::new();
             for (outgoing, _) in failed.drain(..) {
                 match outgoing.receipt {
@@ -192,16 +168,38 @@ impl Publisher {
             self.produce(again);
         }
     }
+}
+
+struct Client {
+    config: ClientConfig,
+    producer: Mutex<Arc<ThreadedProducer<Deliveries>>>,
+}
+
+impl Client {
+    async fn new(config: ClientConfig, deliveries: &Deliveries) -> Result<Self, Error> {
+        let deliveries = deliveries.clone();
+        blocking(move || {
+            Ok(Self { producer: Mutex::new(Arc::new(create(&config, deliveries)?)), config })
+        })
+        .await
+    }
+
+    fn get(&self) -> Arc<ThreadedProducer<Deliveries>> {
+        self.producer.locked().clone()
+    }
 
     /// An idempotent producer is of no use after a fatal error.
-    async fn reconnect(&self) {
-        match Self::connect(&self.config, &self.deliveries).await {
+    async fn replace_if_dead(&self, deliveries: &Deliveries) {
+        if self.get().client().fatal_error().is_none() {
+            return;
+        }
+        match Self::new(self.config.clone(), deliveries).await {
             Ok(new) => {
-                let old = std::mem::replace(&mut *self.producer.locked(), new);
+                let old = std::mem::replace(&mut *self.producer.locked(), new.get());
                 // Its drop blocks, and reports the records that it still holds as failed.
                 tokio::task::spawn_blocking(move || drop(old));
             }
-            Err(error) => tracing::error!(%error, "the producer could not be replaced"),
+            Err(error) => tracing::error!(%error, "a producer could not be replaced"),
         }
     }
 }

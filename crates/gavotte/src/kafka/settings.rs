@@ -68,6 +68,10 @@ impl Settings {
         self.over(&[PRODUCER])
     }
 
+    pub(super) fn bulk_producer(&self) -> ClientConfig {
+        self.over(&[PRODUCER, &[("linger.ms", "2")]])
+    }
+
     /// Entries may repeat, so it need not wait the half second that a producer id takes.
     pub(super) fn catalog_producer(&self) -> ClientConfig {
         self.over(&[PRODUCER, &[("enable.idempotence", "false"), ("acks", "all")]])

@@ -3,7 +3,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use gavotte_protocol::Timestamp;
 use gavotte_protocol::machine::{Arrival, Parked};
 use gavotte_protocol::record::{Envelope, EnvelopeError, Logged, Record, check_id};
@@ -24,9 +24,26 @@ pub(super) fn headers(record: &Record) -> OwnedHeaders {
     trace.fold(headers, |headers, (key, value)| headers.insert(Header { key, value: Some(value) }))
 }
 
-pub(super) fn read(message: &BorrowedMessage<'_>) -> Result<Arrival, Halt> {
+/// Copies small keys and values side by side. An allocation for each, made on this thread and freed
+/// on another, costs more than reading them; a small chunk keeps a long saga from pinning much.
+#[derive(Default)]
+pub(super) struct Arena(BytesMut);
+
+impl Arena {
+    const CHUNK_BYTES: usize = 1024;
+
+    fn copy(&mut self, bytes: &[u8]) -> Bytes {
+        if self.0.capacity() < bytes.len() {
+            self.0 = BytesMut::with_capacity(bytes.len().max(Self::CHUNK_BYTES));
+        }
+        self.0.extend_from_slice(bytes);
+        self.0.split().freeze()
+    }
+}
+
+pub(super) fn read(message: &BorrowedMessage<'_>, arena: &mut Arena) -> Result<Arrival, Halt> {
     let (offset, key) = (message.offset(), message.key().unwrap_or_default());
-    let payload = Bytes::copy_from_slice(message.payload().unwrap_or_default());
+    let payload = arena.copy(message.payload().unwrap_or_default());
     let (mut envelope, mut trace) = (None, Vec::new());
     for header in readable_headers(message) {
         let value = header.value.unwrap_or_default();
@@ -46,7 +63,7 @@ pub(super) fn read(message: &BorrowedMessage<'_>) -> Result<Arrival, Halt> {
             let record =
                 Record { envelope, payload, trace: (!trace.is_empty()).then(|| trace.into()) };
             let at = Timestamp(message.timestamp().to_millis().unwrap_or_default());
-            return Ok(Arrival::Record(id.into(), Logged { offset, at, record }));
+            return Ok(Arrival::Record(arena.copy(id.as_bytes()), Logged { offset, at, record }));
         }
         (Some(Err(cause @ EnvelopeError::UnknownVersion(_))), _) => {
             return Err(Halt::Envelope { offset, cause });

@@ -219,9 +219,7 @@ impl<S: Saga> Handling for Starting<S> {
 
     async fn failed(&self, lease: &mut Lease, start: Start<S>, trouble: Trouble) {
         match trouble {
-            Trouble::Outage(cause) => {
-                start.answer(Err(sqlx::Error::Io(std::io::Error::other(cause)).into()))
-            }
+            Trouble::Outage(_) => start.answer(Err(trouble.into_sqlx().into())),
             // The failure may only mean that the id is taken.
             Trouble::Handler(failure) => {
                 if let Some(start) = self.screen(lease, vec![start], true).await.pop() {

@@ -41,14 +41,15 @@ impl From<Signed> for Fingerprint {
 }
 
 /// A row to write in place of the version that was read.
-pub(crate) struct Write<'a> {
+#[derive(Clone)]
+pub(crate) struct Write {
     pub(crate) key: WorkKey,
     pub(crate) read: i32,
     pub(crate) row: Row,
-    pub(crate) address: Option<&'a Address>,
+    pub(crate) address: Option<Address>,
 }
 
-impl Write<'_> {
+impl Write {
     /// Whether the row is new, and nothing but its record matters.
     fn is_plain(&self) -> bool {
         let stuck =
@@ -147,7 +148,7 @@ impl Store {
     }
 
     /// The statement for a single new verdict, which can share a round trip with its `COMMIT`.
-    pub(crate) fn step_statement(&self, writes: &[Write<'_>]) -> Option<String> {
+    pub(crate) fn step_statement(&self, writes: &[Write]) -> Option<String> {
         let [write @ Write { key, .. }] = writes else { return None };
         let record = bytes_literal(&write.record().filter(|_| write.is_plain())?);
         let (schema, Slot { step, item }) = (&self.schema, key.slot);
@@ -161,7 +162,7 @@ impl Store {
     pub(crate) async fn write_steps(
         &self,
         tx: &mut PgConnection,
-        writes: &mut [Write<'_>],
+        writes: &mut [Write],
     ) -> sqlx::Result<()> {
         writes.sort_unstable_by_key(|write| write.key);
         if writes.iter().all(Write::is_plain) {
@@ -190,10 +191,12 @@ impl Store {
             .bind(column(writes, |write| write.row.doubt.map(|doubt| doubt.settles.0)))
             .bind(column(writes, |write| write.row.pending))
             .bind(column(writes, |write| write.row.error.as_str()))
-            .bind(column(writes, |write| write.address.map(|to| to.saga.as_str())))
-            .bind(column(writes, |write| write.address.map(|to| to.id.as_str())))
-            .bind(column(writes, |write| write.address.map(|to| to.partition)))
-            .bind(column(writes, |write| write.address.map(|to| to.contract.0.cast_signed())))
+            .bind(column(writes, |write| write.address.as_ref().map(|to| to.saga.as_str())))
+            .bind(column(writes, |write| write.address.as_ref().map(|to| to.id.as_str())))
+            .bind(column(writes, |write| write.address.as_ref().map(|to| to.partition)))
+            .bind(column(writes, |write| {
+                write.address.as_ref().map(|to| to.contract.0.cast_signed())
+            }))
             .execute(tx)
             .await
             .map(drop)

@@ -67,7 +67,8 @@ impl World {
     fn poll(&mut self, id: usize) {
         let (instance, most) = (&mut self.instances[id], self.rng.choice([1, 5, 500]).unwrap());
         let unread = self.log[instance.position..].iter().take(most).cloned();
-        let records: Vec<_> = unread.map(|(id, logged)| Arrival::Record(id, logged)).collect();
+        let records: Vec<_> =
+            unread.map(|(id, logged)| Arrival::Record(id.to_string().into(), logged)).collect();
         instance.position += records.len();
         (instance.polling, instance.at_end) = (false, records.is_empty());
         self.feed(id, if records.is_empty() { Input::AtEnd } else { Input::Records(records) });
@@ -120,6 +121,8 @@ impl World {
                 self.check_work(id, &work);
                 self.then(id, move |world| world.execute(id, work));
             }
+            // Work that misses it is merely undone, and that is the harder case.
+            Effect::Stop(..) => {}
             Effect::Publish(_, record) => self.publish(id, record),
             Effect::FindContract(wanted) => {
                 let contract = self.contracts.iter().find(|c| c.fingerprint == wanted).cloned();
