@@ -88,3 +88,11 @@ pub async fn run(name: &str) -> anyhow::Result<()> {
     }
     Ok(service.run().await?)
 }
+
+/// Compiles the manual's examples, which use this one's handlers.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/steps.md")]
+#[doc = include_str!("../../../docs/starting.md")]
+#[doc = include_str!("../../../docs/shapes.md")]
+#[doc = include_str!("../../../README.md")]
+struct Manual;

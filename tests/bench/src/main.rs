@@ -1,5 +1,6 @@
 //! The benchmarks. Each starts a private Kafka and PostgreSQL, and prints one JSON line last.
 
+mod calls;
 mod drive;
 mod loads;
 mod order;
@@ -24,6 +25,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 enum Command {
     /// The order saga, as the peers run it.
     Order(Options),
+    /// External steps, against slow and hanging providers.
+    Calls(calls::Options),
     /// One service of a run with `--processes`.
     #[command(hide = true)]
     Service { name: String, shape: Shape, load: Load },
@@ -62,8 +65,8 @@ struct Options {
     /// How long to measure, in seconds: by default 20, or 60 for an overload.
     #[arg(long, value_parser = clap::value_parser!(u64).range(1..=3600))]
     seconds: Option<u64>,
-    /// How long to run before measuring, in seconds.
-    #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u64).range(0..=600))]
+    /// How long to run before measuring, in seconds. The broker's JIT needs it; peers keep their own.
+    #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u64).range(0..=600))]
     warm_up: u64,
     /// How many sagas the closed loop keeps in flight: by default, enough for the shape.
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
@@ -97,6 +100,7 @@ async fn main() -> anyhow::Result<()> {
         Command::Service { name, shape, load } => {
             return system::host_alone(&name, shape, load).await;
         }
+        Command::Calls(options) => calls::run(options).await?,
         Command::Order(options) => match &options.peers {
             Some(folder) => peers::compare(folder, &options)?,
             None => order::run(options).await?,

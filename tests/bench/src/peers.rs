@@ -84,7 +84,7 @@ fn contenders(folder: &Path, options: &Options) -> Result<Vec<(String, Command)>
         (name_of(options.mode), options.seconds().to_string(), options.warm_up.to_string());
     let peer = |name: &str| {
         let mut command = Command::new(folder.join(name).join("run"));
-        command.args([&mode, &seconds]).env("WARM_UP", &warm_up).env_remove("BATCH");
+        command.args([&mode, &seconds]).env_remove("BATCH");
         command
     };
     let this = std::env::current_exe()?;
