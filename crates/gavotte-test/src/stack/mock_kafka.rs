@@ -3,6 +3,7 @@
 use rdkafka::ClientConfig;
 use rdkafka::bindings::{
     rd_kafka_handle_mock_cluster, rd_kafka_mock_group_initial_rebalance_delay_ms,
+    rd_kafka_mock_set_controller_id,
 };
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::{BaseProducer, DefaultProducerContext, Producer};
@@ -10,6 +11,7 @@ use rdkafka::producer::{BaseProducer, DefaultProducerContext, Producer};
 use super::Error;
 
 const FIRST_JOIN_DELAY_MS: i32 = 10;
+const BROKER_ID: i32 = 1;
 
 /// A stand-in for Kafka on a loopback port, served by a thread of this process.
 ///
@@ -34,11 +36,13 @@ impl MockKafka {
         let host: BaseProducer = ClientConfig::new().set("test.mock.num.brokers", "1").create()?;
         let brokers = cluster(&host).bootstrap_servers();
         // SAFETY: `host` is alive and owns the cluster, which the line above found
-        // to exist. The setter takes the cluster's lock.
-        #[allow(unsafe_code, reason = "rdkafka has no safe wrapper for this setting")]
+        // to exist. Each setter takes the cluster's lock.
+        #[allow(unsafe_code, reason = "rdkafka has no safe wrapper for these settings")]
         unsafe {
             let cluster = rd_kafka_handle_mock_cluster(host.client().native_ptr());
             rd_kafka_mock_group_initial_rebalance_delay_ms(cluster, FIRST_JOIN_DELAY_MS);
+            // With no controller, an admin request would time out instead of being refused.
+            rd_kafka_mock_set_controller_id(cluster, BROKER_ID);
         }
         Ok(Self { brokers, host })
     }
