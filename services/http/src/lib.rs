@@ -12,7 +12,7 @@ use axum::middleware::{self, Next};
 use axum::response::Response;
 use axum::routing::get;
 use axum::{Json, Router};
-use gavotte::{Health, Service};
+use gavotte::{Health, Outcome, Service};
 use opentelemetry::context::FutureExt;
 use serde_json::json;
 use tokio::net::TcpListener;
@@ -55,6 +55,16 @@ pub async fn serve(service: Service, routes: Router) -> Result<(), ServeError> {
     running.shutdown().await;
     let _abandoned = tokio::time::timeout(std::time::Duration::from_secs(1), server).await;
     Ok(())
+}
+
+/// A saga's outcome as a response: its `state`, and the `cause` of an abort.
+pub fn outcome(outcome: Outcome) -> Json<serde_json::Value> {
+    Json(match outcome {
+        Outcome::Completed => json!({ "state": "completed" }),
+        Outcome::Compensated(cause) => {
+            json!({ "state": "compensated", "cause": cause.to_string() })
+        }
+    })
 }
 
 fn health(health: &Health) -> (StatusCode, Json<serde_json::Value>) {

@@ -4,7 +4,7 @@ use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use gavotte::{Outcome, Sagas, Starter};
+use gavotte::{Sagas, Starter};
 use gavotte_http::{Problem, SagaId, Valid};
 use gavotte_schemas::order::{self, OrderPlaced};
 use serde_json::{Value, json};
@@ -35,10 +35,5 @@ async fn outcome(
     State(sagas): State<Sagas<order::Saga>>,
     Path(id): Path<String>,
 ) -> Result<Json<Value>, Problem> {
-    Ok(Json(match sagas.outcome(&id).await? {
-        Outcome::Completed => json!({ "state": "completed" }),
-        Outcome::Compensated(cause) => {
-            json!({ "state": "compensated", "cause": cause.to_string() })
-        }
-    }))
+    Ok(gavotte_http::outcome(sagas.outcome(&id).await?))
 }

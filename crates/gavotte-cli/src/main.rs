@@ -1,0 +1,52 @@
+//! The `gavotte` command.
+
+/// Like `println!`, but a reader that has gone, such as `head`, causes no panic.
+macro_rules! say {
+    ($($text:tt)*) => {{
+        use std::io::Write;
+        let _closed = writeln!(std::io::stdout(), $($text)*);
+    }};
+}
+
+mod check;
+mod demo;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Choreographed sagas on Kafka and PostgreSQL.
+#[derive(Parser)]
+#[command(name = "gavotte", version)]
+enum Command {
+    /// Check contracts and their Avro schemas. Exits with 1 if any is at fault.
+    Check {
+        /// A folder of sagas, one saga's folder, or its saga.toml.
+        path: PathBuf,
+    },
+    /// Run the examples and the monitor on a private PostgreSQL and broker, until Ctrl-C.
+    Demo {
+        /// Which broker to start.
+        #[arg(long, value_enum, default_value_t)]
+        broker: demo::Broker,
+        /// Run the scenarios and stop. Exits with 1 if any fails.
+        #[arg(long)]
+        check: bool,
+    },
+    /// Be one of the demo's child processes.
+    #[command(hide = true)]
+    DemoService { name: String },
+}
+
+fn main() -> ExitCode {
+    let result = match Command::parse() {
+        Command::Check { path } => Ok(check::run(&path)),
+        Command::Demo { broker, check } => demo::run(broker, check),
+        Command::DemoService { name } => demo::host(&name).map(|()| ExitCode::SUCCESS),
+    };
+    result.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,4 @@
+create table trips (
+    id text primary key,
+    request jsonb not null
+);

@@ -1,0 +1,39 @@
+//! `flights` books seats with the airline.
+
+use gavotte::{Call, Step, Undo};
+use gavotte_calls::Policy;
+use gavotte_schemas::trip::{self, BookFlight, CancelFlight, Flight, FlightBooked, Unavailable};
+
+use crate::agent::{Agent, BOOKING_RETRY};
+
+/// Runs the service until it is told to stop.
+pub async fn run() -> anyhow::Result<()> {
+    let policy = Policy::new().rule("flightCode", "must be like BA286", has_flight_code);
+    let (mut service, agent) = Agent::connect("flights", policy).await?;
+    service.serve(trip::flights(agent).retry::<BookFlight>(BOOKING_RETRY)).await?;
+    Ok(service.run().await?)
+}
+
+impl trip::Flights for Agent<Flight> {
+    async fn book_flight(
+        &self,
+        call: &mut Call,
+        saga: BookFlight,
+    ) -> Step<FlightBooked, Unavailable> {
+        let confirmation = self.book(call, &saga.id, saga.trip_requested.flight).await?;
+        Ok(FlightBooked { confirmation })
+    }
+
+    async fn cancel_flight(&self, call: &mut Call, saga: CancelFlight) -> Undo {
+        self.cancel(call, &saga.id).await
+    }
+}
+
+/// Two capitals or digits for the airline, and a number of up to four digits.
+fn has_flight_code(flight: &Flight) -> bool {
+    flight.flight_code.as_bytes().split_at_checked(2).is_some_and(|(airline, number)| {
+        airline.iter().all(|it| it.is_ascii_uppercase() || it.is_ascii_digit())
+            && (1..=4).contains(&number.len())
+            && number.iter().all(u8::is_ascii_digit)
+    })
+}
