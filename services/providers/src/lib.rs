@@ -3,6 +3,7 @@
 //! Each provider registers its endpoints and its records with a [`Harness`], which logs every call
 //! and lets a test or a person set an endpoint's [`Answer`].
 
+mod dashboard;
 mod harness;
 pub mod travel;
 
@@ -15,10 +16,10 @@ pub use self::harness::{Answer, AnswerError, Call, Fails, Harness, Message};
 /// The bearer token that the providers accept.
 pub const TOKEN: &str = "fake-provider-token";
 
-/// Every provider and the control API, with empty records.
+/// Every provider, the control API and the dashboard, with empty records.
 pub fn app() -> (Harness, Router) {
     let harness = Harness::default();
-    let routes = harness.control().merge(travel::routes(&harness));
+    let routes = harness.control().merge(dashboard::routes()).merge(travel::routes(&harness));
     (harness, routes)
 }
 

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use axum::body::{Body, to_bytes};
-use axum::extract::{Request, State};
+use axum::extract::{OriginalUri, Request, State};
 use axum::http::StatusCode;
 use axum::middleware::Next;
 use axum::response::Response;
@@ -36,7 +36,9 @@ async fn exchange(
     let body = to_bytes(body, MAX_BODY_BYTES).await.map_err(|_| {
         Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "the body is cut short, or over 2 MiB")
     })?;
-    let target = format!("{} {}", head.method, head.uri);
+    // A nested router has cut its prefix off `head.uri`.
+    let uri = head.extensions.get::<OriginalUri>().map_or(&head.uri, |original| &original.0);
+    let target = format!("{} {uri}", head.method);
     let received = Message::new(&head.headers, &body);
 
     let fate = harness.lock().answer(&endpoint)?.spend();
