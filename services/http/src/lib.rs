@@ -19,7 +19,7 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 pub use self::problem::Problem;
-pub use self::request::{SagaId, Valid};
+pub use self::request::{Exact, SagaId, Valid};
 
 /// Why a service could not serve.
 #[derive(Debug, thiserror::Error)]

@@ -4,7 +4,9 @@ use axum::body::Bytes;
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::Problem;
 
@@ -16,23 +18,71 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Valid<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
-        let body = Bytes::from_request(request, state).await;
-        let body = body.map_err(|refusal| Problem::new(refusal.status(), refusal.body_text()))?;
-        let mut json = serde_json::Deserializer::from_slice(
-            body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body),
-        );
-        let not_json = |error: &serde_json::Error| {
-            Problem::new(StatusCode::BAD_REQUEST, format!("the body is not JSON: {error}"))
-        };
-        let value =
-            serde_path_to_error::deserialize(&mut json).map_err(|error| match error.inner() {
-                cause if cause.is_data() => {
-                    Problem::field(&field_at_fault(error.path(), cause), &cause.to_string())
-                }
-                cause => not_json(cause),
-            })?;
-        json.end().map_err(|error| not_json(&error))?;
+        parse(&read(request, state).await?).map(Self)
+    }
+}
+
+/// Like [`Valid`], but it also refuses a field that `T` would drop, where the caller may be
+/// counting on it. `T` must serialise every field that it reads.
+#[derive(Debug)]
+pub struct Exact<T>(pub T);
+
+impl<S: Send + Sync, T: DeserializeOwned + Serialize> FromRequest<S> for Exact<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
+        let body = read(request, state).await?;
+        let value: T = parse(&body)?;
+        check_kept("", &parse(&body)?, &serde_json::to_value(&value).unwrap_or_default())?;
         Ok(Self(value))
+    }
+}
+
+fn check_kept(path: &str, given: &Value, kept: &Value) -> Result<(), Problem> {
+    match (given, kept) {
+        (Value::Object(given), Value::Object(kept)) => {
+            given.iter().try_for_each(|(name, given)| {
+                let path = if path.is_empty() { name.clone() } else { format!("{path}.{name}") };
+                let kept =
+                    kept.get(name).ok_or_else(|| Problem::field(&path, "is not a known field"));
+                check_kept(&path, given, kept?)
+            })
+        }
+        (Value::Array(given), Value::Array(kept)) => (given.iter().zip(kept).enumerate())
+            .try_for_each(|(at, (given, kept))| check_kept(&format!("{path}[{at}]"), given, kept)),
+        // serde would fill a struct from an array, by position.
+        (_, Value::Object(_)) => Err(fault_at(path, "must be an object")),
+        _ => Ok(()),
+    }
+}
+
+async fn read<S: Send + Sync>(request: Request, state: &S) -> Result<Bytes, Problem> {
+    let body = Bytes::from_request(request, state).await;
+    body.map_err(|refusal| Problem::new(refusal.status(), refusal.body_text()))
+}
+
+fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {
+    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+    let mut json = serde_json::Deserializer::from_slice(body);
+    let not_json = |error: &serde_json::Error| {
+        Problem::new(StatusCode::BAD_REQUEST, format!("the body is not JSON: {error}"))
+    };
+    let value =
+        serde_path_to_error::deserialize(&mut json).map_err(|error| match error.inner() {
+            cause if cause.is_data() => {
+                fault_at(&field_at_fault(error.path(), cause), &cause.to_string())
+            }
+            cause => not_json(cause),
+        })?;
+    json.end().map_err(|error| not_json(&error))?;
+    Ok(value)
+}
+
+/// An empty path is the whole body.
+fn fault_at(path: &str, fault: &str) -> Problem {
+    match path {
+        "" => Problem::new(StatusCode::UNPROCESSABLE_ENTITY, format!("the body: {fault}")),
+        field => Problem::field(field, fault),
     }
 }
 
@@ -43,7 +93,8 @@ fn field_at_fault(path: &serde_path_to_error::Path, cause: &serde_json::Error) -
     match (missing, path.iter().next()) {
         (Some(field), Some(_)) => format!("{path}.{field}"),
         (Some(field), None) => field.to_owned(),
-        (None, _) => path.to_string(),
+        (None, Some(_)) => path.to_string(),
+        (None, None) => String::new(),
     }
 }
 

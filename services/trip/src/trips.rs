@@ -6,7 +6,7 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use chrono::Datelike;
 use gavotte::{Cancellation, Error, Sagas, Service};
-use gavotte_http::{Problem, SagaId, Valid};
+use gavotte_http::{Exact, Problem, SagaId};
 use gavotte_schemas::trip::{self, TripRequested};
 use serde_json::{Value, json};
 use sqlx::PgPool;
@@ -57,7 +57,7 @@ impl Trips {
 async fn request(
     State(trips): State<Trips>,
     SagaId(id): SagaId,
-    Valid(trip): Valid<TripRequested>,
+    Exact(trip): Exact<TripRequested>,
 ) -> Result<(StatusCode, Json<Value>), Problem> {
     check(&trip)?;
     let status = match trips.store(&id, &trip).await? {

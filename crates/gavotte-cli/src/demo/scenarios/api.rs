@@ -35,6 +35,9 @@ pub(super) async fn malformed(system: &System<'_>) -> Result<()> {
         (r#""city":"Lisbon","#, "", 422, Some("hotel.city")),
         ("Miradouro", " ", 422, Some("hotel.hotel")),
         ("Compact", r"Com\u0000pact", 422, Some("carRental.model")),
+        (r#""city""#, r#""nights":3,"city""#, 422, Some("hotel.nights")),
+        (r#"{"model":"Compact"}"#, r#"["Compact"]"#, 422, Some("carRental")),
+        (TRIP, "null", 422, None),
         ("}}", "}", 400, None),
     ] {
         let (found, body) = send(system.post("trips", "/trips", &TRIP.replace(good, bad))).await?;
