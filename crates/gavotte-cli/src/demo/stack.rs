@@ -18,7 +18,7 @@ pub(crate) enum Broker {
 
 enum Running {
     Mock(MockKafka),
-    Kafka(Kafka),
+    Kafka(Box<Kafka>),
 }
 
 pub(super) struct Stack {
@@ -39,7 +39,7 @@ impl Stack {
             }
             Broker::Kafka => {
                 say!("Starting Apache Kafka");
-                Running::Kafka(Kafka::start(Profile::Test)?)
+                Running::Kafka(Box::new(Kafka::start(Profile::Test)?))
             }
         };
         Ok(Self { broker, postgres, logs: Scratch::new("demo")? })
