@@ -110,7 +110,7 @@ impl Settings {
         config.set("allow.auto.create.topics", "false").set("socket.keepalive.enable", "true");
         // Errors reach the context anyway. Warnings would name each of the user's settings that
         // is meant for another kind of client.
-        config.set_log_level(RDKafkaLogLevel::Critical);
+        config.set("log_level", "2").set_log_level(RDKafkaLogLevel::Critical);
         for (key, value) in defaults.iter().copied().flatten() {
             config.set(*key, *value);
         }
