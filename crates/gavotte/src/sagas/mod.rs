@@ -1,6 +1,7 @@
 //! Starting sagas, waiting for them and cancelling them.
 
 mod outcomes;
+mod pace;
 mod reuse;
 mod started;
 mod starter;

@@ -15,7 +15,9 @@ use smallvec::SmallVec;
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 
+use super::pace::Pace;
 use crate::Error;
+use crate::clock::Clock;
 use crate::runtime::{Locked, Runtime, persist};
 use crate::store::{StartRow, Store, patiently};
 
@@ -35,6 +37,8 @@ type Waiter = (State, oneshot::Sender<Progress>);
 pub(crate) struct Outcomes {
     saga: Arc<str>,
     store: Arc<Store>,
+    clock: Arc<Clock>,
+    pub(super) pace: Pace,
     waiters: Mutex<FxHashMap<Run, SmallVec<[Waiter; 1]>>>,
     owned: Mutex<Vec<i32>>,
     unsaved: Mutex<FxHashMap<Run, Progress>>,
@@ -51,6 +55,8 @@ impl Outcomes {
         let outcomes = Arc::new(Self {
             saga,
             store: runtime.store.clone(),
+            clock: runtime.clock.clone(),
+            pace: Pace::new(),
             waiters: Mutex::default(),
             owned: Mutex::default(),
             unsaved: Mutex::default(),
@@ -76,6 +82,9 @@ impl Outcomes {
 
     /// Takes a saga's new state from its machine.
     pub(crate) fn note(&self, progress: Progress) {
+        if progress.state.is_outcome() {
+            self.pace.note_end(self.clock.now().since(progress.run.created_at()));
+        }
         let mut told = false;
         self.edit_waiters(progress.run, |waiters| {
             while let Some(index) = waiters.iter().position(|(until, _)| progress.state >= *until) {

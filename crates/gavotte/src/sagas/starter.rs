@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use tokio::sync::{Semaphore, oneshot};
 
+use super::pace::Pace;
 use super::started::Origin;
 use super::{Client, Sagas, Started};
 use crate::executor::{Handling, Lane, Lease, Shape, Trouble};
@@ -106,8 +107,13 @@ impl<S: Saga> Sagas<S> {
 impl<S: Saga> Starter<S> {
     /// Starts a saga, and returns once that has committed. If a saga with this id exists, nothing
     /// is written and the result stands for that one.
+    ///
+    /// While sagas of local steps queue for over two seconds, it first waits for two of them to end.
     pub async fn start(&self, id: &str, event: S::Start) -> Result<Started, Error> {
         let _room = self.room.acquire().await;
+        if Pace::suits(&self.client.contract) {
+            self.client.outcomes.pace.admit().await;
+        }
         if self.client.runtime.stopping.is_cancelled() {
             return Err(Error::Stopped);
         }
