@@ -88,7 +88,7 @@ fn files_are_checked_against_each_other() {
 #[test]
 fn check_takes_a_root_a_saga_or_its_contract() {
     let names = |path| check(path).unwrap().into_iter().map(|it| it.name).collect::<Vec<_>>();
-    assert_eq!(names("schemas"), ["order", "refund"]);
+    assert_eq!(names("schemas"), ["order", "prelude", "refund"]);
     assert_eq!(names("schemas/order"), ["order"]);
     assert_eq!(names("schemas/refund/saga.toml"), ["refund"]);
     assert!(check("missing").unwrap_err().to_string().contains("cannot read"));

@@ -1,5 +1,6 @@
 //! The generator and the codec, tested together on the fixtures in `schemas/`.
 
+mod builds;
 mod diagnostics;
 mod evolution;
 mod hostile;

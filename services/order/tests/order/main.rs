@@ -1,0 +1,6 @@
+//! The order example as real processes, on real Kafka and PostgreSQL, stopped in mid-flight.
+
+mod audit;
+mod fleet;
+mod load;
+mod signals;

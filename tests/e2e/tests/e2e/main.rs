@@ -1,0 +1,22 @@
+//! The runtime on real Kafka and PostgreSQL. Each test has a namespace and a database of its own.
+
+mod bad_records;
+mod cancelling;
+mod deadlines;
+mod external_steps;
+mod flow;
+mod for_each;
+mod halts;
+mod harness;
+mod limits;
+mod outages;
+mod pending_steps;
+mod refusals;
+mod releases;
+mod replicas;
+mod restarts;
+mod retries;
+mod reuse;
+mod shapes;
+mod starting;
+mod traces;
