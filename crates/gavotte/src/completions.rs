@@ -52,7 +52,7 @@ impl Completions {
         key: &str,
         answer: Result<I::Done, I::Declined>,
     ) -> Result<Completion, Error> {
-        let Runtime { store, outbox, catalog, .. } = &*self.0;
+        let Runtime { store, outbox, catalog, admin, .. } = &*self.0;
         let Some(key) = parse_key(key) else { return Ok(Completion::UnknownKey) };
         let Some((read, address)) = store.lock_call(tx, key).await? else {
             return Ok(Completion::UnknownKey);
@@ -66,6 +66,10 @@ impl Completions {
         }
 
         let topic = outbox.topic(&address.saga);
+        if !topic.is_known() {
+            // This replica neither serves nor starts such sagas.
+            admin.refresh(&topic).await?;
+        }
         let record = to_record(&topic, &contract, key, &answer)?;
         let result = |record: &Record| -> (RecordKind, bytes::Bytes) {
             (record.envelope.kind, record.payload.clone())

@@ -29,6 +29,11 @@ impl Topic {
         self.max_bytes.store(max_bytes, Relaxed);
     }
 
+    /// Whether the broker has told its shape.
+    pub(crate) fn is_known(&self) -> bool {
+        self.max_bytes.load(Relaxed) > 0
+    }
+
     /// Where a new saga goes: where Java's partitioner would put its id.
     pub(crate) fn partition_for(&self, id: &str) -> i32 {
         let hash = murmur2::murmur2(id.as_bytes(), murmur2::KAFKA_SEED) & 0x7fff_ffff;
