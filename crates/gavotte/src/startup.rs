@@ -8,6 +8,7 @@ use sqlx::{ConnectOptions, PgPool};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use tracing::subscriber::NoSubscriber;
 
 use crate::clock::Clock;
 use crate::diagnostics::Diagnostics;
@@ -29,7 +30,9 @@ const QUICK_ANSWER: Duration = Duration::from_millis(100);
 pub(crate) async fn connect(name: &str, config: Config) -> Result<(Arc<Runtime>, PgPool), Error> {
     check_name(name)?;
     config.check()?;
-    let options: PgConnectOptions = config.database_url.expose_secret().parse()?;
+    // sqlx logs the value of a parameter that it does not know, such as `sslpassword`.
+    let parse = || config.database_url.expose_secret().parse::<PgConnectOptions>();
+    let options = tracing::subscriber::with_default(NoSubscriber::new(), parse)?;
     let pool =
         PgPoolOptions::new().max_connections(config.connections).connect_lazy_with(options.clone());
     // Our statements hold events, which do not belong in logs.

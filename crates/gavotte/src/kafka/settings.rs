@@ -137,9 +137,13 @@ pub(super) fn create<C: ClientContext, T: FromClientConfigAndContext<C>>(
     context: C,
 ) -> Result<T, Error> {
     config.create_with_context(context).map_err(|error| match error {
-        // The error's own text holds the value, which may be a secret.
+        // The error's own text holds the value, which may be a secret: in quotes, whole or as one
+        // element of a list, or bare at the end.
         KafkaError::ClientConfig(_, cause, key, value) => {
-            let cause = cause.replace(&format!("\"{value}\""), "(hidden)");
+            let cause = cause.strip_suffix(&format!(": {value}")).unwrap_or(&cause).to_owned();
+            let quoted = std::iter::once(&*value).chain(value.split(',').map(str::trim));
+            let cause =
+                quoted.fold(cause, |cause, part| cause.replace(&format!("\"{part}\""), "(hidden)"));
             Error::KafkaSetting { key, cause }
         }
         other => Error::KafkaSetting { key: "*".to_owned(), cause: other.to_string() },

@@ -64,11 +64,12 @@ async fn no_error_or_log_line_holds_a_secret() {
         config.database_url = url.into();
         config
     });
-    let kafkas = ["sasl.pasword", "security.protocol", "debug", "linger.ms"].map(|key| {
-        let mut config = world.config.clone();
-        config.kafka.insert(key.into(), format!("{SECRET},{SECRET}").into());
-        config
-    });
+    let kafkas =
+        ["sasl.pasword", "security.protocol", "debug", "linger.ms", "partitioner"].map(|key| {
+            let mut config = world.config.clone();
+            config.kafka.insert(key.into(), format!("{SECRET},{SECRET}").into());
+            config
+        });
     for config in databases.into_iter().chain(kafkas) {
         let shown = format!("{config:?}");
         let error = Service::connect("shop", config).await.err().expect(&shown);
