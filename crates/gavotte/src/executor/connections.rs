@@ -8,13 +8,20 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use sqlx::postgres::PgConnectOptions;
+use sqlx::postgres::{PgConnectOptions, PgTransactionManager};
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
+use sqlx_core::transaction::TransactionManager;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::handler::Tx;
 use crate::runtime::Locked;
 use crate::store::{PATIENCE, is_outage, patiently, within};
+
+/// How deep in transactions sqlx believes a connection to be. A `begin()` that fails or is cancelled
+/// makes it roll back one level too many. From level 1 that is a `ROLLBACK`, after which the
+/// handler's writes would commit by themselves; from deeper it names a savepoint that does not
+/// exist, which only aborts the transaction.
+const DEPTH: usize = 4;
 
 pub(crate) struct Connections {
     options: PgConnectOptions,
@@ -81,8 +88,11 @@ impl Connections {
         let mut connection = PgConnection::connect_with(&self.options).await?;
         // From here on sqlx believes that a transaction is open, as one is whenever a handler has
         // the connection. So a handler's `begin()` is a savepoint, never a commit of ours.
-        let begin = AssertSqlSafe(format!("begin;{}", self.timeouts()));
-        std::mem::forget(connection.begin_with(begin).await?);
+        for _ in 0..DEPTH {
+            std::mem::forget(connection.begin().await?);
+        }
+        let begin = AssertSqlSafe(format!("rollback;begin;{}", self.timeouts()));
+        sqlx::raw_sql(begin).execute(&mut connection).await?;
         Ok((Tx { connection, touched: false }, Stage::Begun))
     }
 }
@@ -151,7 +161,9 @@ impl Lease {
     /// Whether sqlx has rolled the transaction back behind the handler's back, which it does when
     /// a nested `begin()` fails or is cancelled.
     pub(crate) fn is_broken(&self) -> bool {
-        self.held.as_ref().is_some_and(|(tx, _)| !tx.connection.is_in_transaction())
+        self.held.as_ref().is_some_and(|(tx, _)| {
+            PgTransactionManager::get_transaction_depth(&tx.connection) != DEPTH
+        })
     }
 
     /// Runs statements of ours in the open transaction.

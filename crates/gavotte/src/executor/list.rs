@@ -112,6 +112,14 @@ impl<H: Handling> Lane<H> {
         let tx = lease.begin().await.map_err(|error| Trouble::outage(&error))?;
         tx.touched = false;
         let answers = guard(self.handling.time_limit(), self.handling.handle(tx, jobs)).await;
+        // A nested `begin()` may have failed only because the connection was lost.
+        if lease.is_broken()
+            && !answers.as_ref().is_err_and(|failure| failure.interrupted)
+            && let Err(error) = lease.run("select").await
+            && is_outage(&error)
+        {
+            return Err(Trouble::outage(&error));
+        }
         lease.vet(answers).map_err(Trouble::Handler)
     }
 

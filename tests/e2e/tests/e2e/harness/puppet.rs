@@ -160,7 +160,9 @@ async fn perform(tx: &mut Tx, turn: &Turn, act: Act) -> Result<Act, BoxError> {
         Act::NestAfter(sql) => {
             sqlx::raw_sql(sql).execute(&mut *tx).await.unwrap_err();
             tx.begin().await.unwrap_err();
-            note(tx, &turn.id, "stray").await?;
+            for _ in 0..3 {
+                _ = note(tx, &turn.id, "stray").await;
+            }
         }
         _ => {}
     }
