@@ -2,27 +2,19 @@
 
 use gavotte::Outcome;
 use gavotte_e2e::{servers, solo};
-use sqlx::{AssertSqlSafe, Connection, PgConnection};
 
 use crate::harness::*;
-
-/// Cuts off `depot`, which must have connected as that role.
-async fn cut_off(world: &World, role: &str) {
-    let mut admin = PgConnection::connect(&servers().postgres.url("postgres")).await.unwrap();
-    let refuse = format!("alter role {role} connection limit 0");
-    sqlx::raw_sql(AssertSqlSafe(refuse)).execute(&mut admin).await.unwrap();
-    world.until_count(&format!("(select pg_terminate_backend(pid) from pg_stat_activity where usename = '{role}' offset 0) ended"), 0).await;
-}
 
 #[tokio::test]
 async fn a_database_that_is_away_spends_no_retry_in_any_shape() {
     let (mut world, ids) = (World::new().await, ["a", "b", "c"]);
-    let (shop, role) = (world.starter::<solo::Saga>().await, world.config.namespace.clone());
-    world.sql(&format!("create role {role} login in role postgres")).await;
-    let url = servers().postgres.url(&role).replace("postgres@", &format!("{role}@"));
-    world.config.database_url = url.into();
-
+    let shop = world.starter::<solo::Saga>().await;
+    let url = servers().postgres.url(&world.config.namespace);
     for (shape, handlers) in crate::shapes::all(&world) {
+        // With a role of its own, only `depot` is cut off.
+        let role = format!("cut_off_{shape}");
+        world.sql(&format!("create role {role} login superuser")).await;
+        world.config.database_url = url.replace("postgres@", &format!("{role}@")).into();
         let (gate, ids) = (Gate::new(), ids.map(|id| format!("{shape} {id}")));
         world.script("work", ANY, [Act::After(gate.clone(), &Act::Succeed)]);
         for id in &ids {
@@ -32,11 +24,15 @@ async fn a_database_that_is_away_spends_no_retry_in_any_shape() {
         let before = world.turns("work", ANY).len();
         let depot = world.depot(handlers).await;
         until("a handler", async || world.turns("work", ANY).len() > before).await;
-        cut_off(&world, &role).await;
+        world.sql(&format!("alter role {role} nologin")).await;
+        let end = format!(
+            "select pg_terminate_backend(pid) from pg_stat_activity where usename = '{role}'"
+        );
+        world.until_count(&format!("({end}) ended"), 0).await;
         gate.cancel();
-        until_logged(&["the database is unavailable", "too many connections", &role]).await;
+        until_logged(&["could not read steps", &role]).await;
 
-        world.sql(&format!("alter role {role} connection limit -1")).await;
+        world.sql(&format!("alter role {role} login")).await;
         for id in &ids {
             assert_eq!(shop.outcome(id).await, Outcome::Completed, "{id}");
             assert_eq!(world.effects(id).await, ["work"]);

@@ -11,21 +11,21 @@ use crate::harness::*;
 
 #[tokio::test]
 async fn attempts_and_their_growing_pauses_survive_a_restart() {
-    let (world, gate) = (World::new().await, Gate::new());
-    world.script("work", "a", [Act::Fail, Act::After(gate.clone(), &Act::Fail), Act::Fail]);
+    let world = World::new().await;
+    world.script("work", "a", [Act::Fail, Act::Fail, Act::Hang, Act::Fail]);
     let retry = Retry::attempts(4).pauses(Duration::from_millis(200), Duration::from_secs(9));
     let handlers = || solo::depot(world.puppet()).retry::<solo::Work>(retry);
     let (shop, depot) = tokio::join!(world.starter::<solo::Saga>(), world.depot(handlers()));
     shop.start("a").await;
-    until("the second attempt", async || world.turns("work", "a").len() == 2).await;
-    gate.cancel();
-    depot.shutdown().await;
+    until("the third attempt", async || world.turns("work", "a").len() == 3).await;
+    drop(depot);
 
     let _depot = world.depot(handlers()).await;
     let cause = cause(shop.outcome("a").await);
     assert_eq!((cause.kind, cause.reason.as_str()), (CauseKind::Failed, "the script says to fail"));
-    let turns = world.turns("work", "a");
-    assert_eq!(turns.len(), 4);
+    let mut turns = world.turns("work", "a");
+    assert_eq!(turns.len(), 5);
+    let _rolled_back_by_the_crash = turns.remove(2);
     for (pair, least) in turns.windows(2).zip([145, 295, 595]) {
         assert!((pair[1].at - pair[0].at).as_millis() >= least);
     }
@@ -41,7 +41,7 @@ async fn a_handler_that_misbehaves_fails_only_its_own_saga_and_keeps_no_writes()
         (Act::Panic, "panicked: the script says to panic \u{fffd} é"),
         (Act::Swallow("select 1 / 0"), "went on after an SQL error"),
         (Act::Sql("rollback"), "ended its transaction"),
-        (Act::NestAfter("select 1 / 0"), ""),
+        (Act::NestAfter("select 1 / 0"), "a nested `begin()` failed"),
         (Act::Overflow, "over the limit"),
         (Act::Pending, "only an external step"),
     ] {

@@ -25,7 +25,8 @@ impl Write for Recorder {
 pub(super) fn record() {
     static INSTALL: Once = Once::new();
     INSTALL.call_once(|| {
-        let logs = tracing_subscriber::fmt().with_env_filter("info,sqlx::postgres::notice=warn");
+        let logs = tracing_subscriber::fmt()
+            .with_env_filter("info,sqlx::postgres::notice=warn,rdkafka=off");
         logs.with_ansi(false).with_writer(|| Recorder).init();
     });
 }
