@@ -5,7 +5,7 @@ use gavotte_protocol::journal::Setback;
 use super::{Handling, Lane, Lease, Trouble};
 use crate::error::describe;
 use crate::handler::{Failure, guard};
-use crate::store::is_outage;
+use crate::store::{is_outage, patiently};
 
 pub(super) type Done<H> = Vec<(<H as Handling>::Job, <H as Handling>::Answer)>;
 
@@ -15,7 +15,7 @@ type Answers<H> = Vec<Result<<H as Handling>::Answer, Failure>>;
 enum Left<J> {
     /// The list as a whole came to nothing.
     Whole(Vec<J>, Trouble),
-    /// These erred, and those are innocent. Nothing was kept.
+    /// These must each run alone, and those are innocent. Nothing was kept.
     Blamed(Vec<J>, Vec<J>),
 }
 
@@ -81,6 +81,13 @@ impl<H: Handling> Lane<H> {
         let (rest, mut declined): (Done<H>, Done<H>) =
             done.into_iter().partition(|(_, answer)| H::keeps_writes(answer));
         let mut rest = jobs_of::<H>(rest);
+        if declined.len() > 1 {
+            let jobs = jobs_of::<H>(declined);
+            let Some(answers) = self.decline_by_themselves(lease, &jobs).await else {
+                return Err(Left::Blamed(jobs, rest));
+            };
+            declined = jobs.into_iter().zip(answers).collect();
+        }
         if rest.is_empty() {
             return Ok(declined);
         }
@@ -101,6 +108,25 @@ impl<H: Handling> Lane<H> {
                 Err(Left::Whole(rest, trouble))
             }
         }
+    }
+
+    /// One decline may be owed to another's writes or SQL error, which are rolled back. So several
+    /// stand together only if they come again in a batch of their own that has neither.
+    async fn decline_by_themselves(
+        &self,
+        lease: &mut Lease,
+        jobs: &[H::Job],
+    ) -> Option<Vec<H::Answer>> {
+        let checked = async {
+            let answers = self.call(lease, jobs).await.ok()?.into_iter();
+            let declines = answers.map(|answer| answer.ok().filter(|it| !H::keeps_writes(it)));
+            let declines = declines.collect::<Option<_>>()?;
+            let unwritten = sqlx::query_scalar("select pg_current_xact_id_if_assigned() is null");
+            let unwritten = unwritten.fetch_one(lease.connection().await.ok()?);
+            bool::then_some(patiently(unwritten).await.ok()?, declines)
+        };
+        let declines = checked.await;
+        lease.rollback().await.ok().and(declines)
     }
 
     /// Calls the handler in the lease's transaction.

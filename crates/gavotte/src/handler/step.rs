@@ -76,7 +76,8 @@ pub fn defer<T, D>(pause: Duration) -> Step<T, D> {
 }
 
 /// The provider will answer later, through [`Completions`](crate::Completions). Only for external
-/// steps. What the handler wrote through [`Call::tx`](crate::Call::tx) is committed.
+/// steps. What the handler wrote through [`Call::tx`](crate::Call::tx) is committed, unless
+/// the completion comes before the handler returns.
 pub fn pending<T, D>() -> Step<T, D> {
     set_back(Setback::Pending, "it was pending, and no completion came")
 }

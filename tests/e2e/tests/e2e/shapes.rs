@@ -114,6 +114,12 @@ impl Company {
         assert_eq!(results[0].0, Outcome::Completed);
         assert_eq!(cause(results[1].0.clone()).kind, CauseKind::Declined);
 
+        let acts = [Act::DeclineAfter("update shelf set count = 0"), take.clone()];
+        // A group starts over, with savepoints, at its first decline.
+        let results = self.run("returned", &acts, 1 + usize::from(self.shape == "batch")).await;
+        assert_eq!(cause(results[0].0.clone()).kind, CauseKind::Declined);
+        assert_eq!(results[1].0, Outcome::Completed);
+
         let results = self.run("freed", &[Act::Sql(FAILS_AT_COMMIT), take], 2).await;
         assert_eq!(cause(results[0].0.clone()).kind, CauseKind::Failed);
         assert_eq!(results[1].0, Outcome::Completed);
@@ -132,9 +138,11 @@ async fn in_a_batch_one_sagas_trouble_is_its_own() {
 
 #[tokio::test]
 async fn a_decline_that_another_saga_caused_stands_only_if_that_saga_commits() {
-    for shape in ["grouped", "batch"] {
-        Company::new(shape).await.assert_decline_falls_with_its_reason().await;
-    }
+    let (group, batch) = tokio::join!(Company::new("grouped"), Company::new("batch"));
+    tokio::join!(
+        group.assert_decline_falls_with_its_reason(),
+        batch.assert_decline_falls_with_its_reason()
+    );
 }
 
 #[tokio::test]

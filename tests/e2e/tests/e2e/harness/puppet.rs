@@ -38,6 +38,8 @@ pub(crate) enum Act {
     Swallow(&'static str),
     /// Before its effect, runs a statement, and declines if that fails or changes no row.
     DeclineUnless(&'static str),
+    /// Runs a statement, and declines.
+    DeclineAfter(&'static str),
     /// Notes `kept` in a nested transaction that commits, and `dropped` in one that fails.
     Nest,
     /// Ignores a statement's error and then that of a nested `begin()`, and writes on.
@@ -148,6 +150,10 @@ async fn perform(tx: &mut Tx, turn: &Turn, act: Act) -> Result<Act, BoxError> {
         Act::Block => std::thread::sleep(Duration::from_millis(150)),
         Act::Sql(sql) => _ = sqlx::raw_sql(sql).execute(tx).await?,
         Act::Swallow(sql) => _ = sqlx::raw_sql(sql).execute(tx).await,
+        Act::DeclineAfter(sql) => {
+            sqlx::raw_sql(sql).execute(tx).await?;
+            return Ok(Act::Decline);
+        }
         Act::Nest => {
             let mut nested = tx.begin().await?;
             note(&mut nested, &turn.id, "dropped").await?;
