@@ -7,8 +7,8 @@ use gavotte_e2e::remote::{self, Book, Unbook};
 
 use crate::harness::*;
 
-/// Short, since an undo waits it out. A test must hold even if a slow machine overruns it.
-pub(crate) const LIMIT: Duration = Duration::from_secs(3);
+/// Short, since an undo and a reconcile wait it out.
+pub(crate) const LIMIT: Duration = Duration::from_secs(5);
 
 pub(crate) fn handlers(world: &World) -> Participant<Puppet> {
     remote::shop(world.puppet()).time_limit::<Book>(LIMIT).retry::<Book>(attempts(3))
@@ -81,12 +81,10 @@ async fn a_refusal_after_an_unknown_result_leaves_doubt_and_the_undo_waits_out_t
 #[tokio::test]
 async fn an_unanswered_call_is_not_repeated_where_its_key_would_not_protect_it() {
     let world = World::new().await;
-    world.script("book", ANY, [Act::Fail, Act::Succeed]);
-    world.script("book", "refused", [Act::Refuse, Act::Succeed]);
-    world.script("book", "crashed", [Act::After(Gate::new(), &Act::Succeed), Act::Succeed]);
+    world.script("book", "lost", [Act::Fail, Act::Succeed]);
     world.script("book", "expired", [Act::Fail, Act::Succeed]);
+    world.script("book", "crashed", [Act::After(Gate::new(), &Act::Succeed), Act::Succeed]);
     let (shop, _depot) = services(&world, handlers(&world).not_idempotent::<Book>()).await;
-    assert_eq!(shop.run("refused").await, Outcome::Completed, "a refused call had no effect");
     shop.start("lost").await;
     world.record("remote", "lost", RecordKind::InDoubt, 1).await;
     shop.start("crashed").await;
@@ -100,6 +98,16 @@ async fn an_unanswered_call_is_not_repeated_where_its_key_would_not_protect_it()
         assert_eq!(cause(shop.outcome(id).await).kind, CauseKind::InDoubt, "{id}");
         assert_eq!((world.turns("book", id).len(), world.effects(id).await.len()), (1, 1), "{id}");
     }
+}
+
+#[tokio::test]
+async fn a_refused_call_is_repeated_even_without_a_key() {
+    let world = World::new().await;
+    world.script("book", "a", [Act::Refuse, Act::Succeed]);
+    let (shop, _depot) =
+        services(&world, remote::shop(world.puppet()).not_idempotent::<Book>()).await;
+    assert_eq!(shop.run("a").await, Outcome::Completed);
+    assert_eq!(world.turns("book", "a").len(), 2);
 }
 
 #[tokio::test]
