@@ -3,6 +3,7 @@
 //! Each provider registers its endpoints and its records with a [`Harness`], which logs every call
 //! and lets a test or a person set an endpoint's [`Answer`].
 
+pub mod carriers;
 mod harness;
 pub mod travel;
 
@@ -18,7 +19,8 @@ pub const TOKEN: &str = "fake-provider-token";
 /// Every provider and the control API, with empty records.
 pub fn app() -> (Harness, Router) {
     let harness = Harness::default();
-    let routes = harness.control().merge(travel::routes(&harness));
+    let routes =
+        harness.control().merge(travel::routes(&harness)).merge(carriers::routes(&harness));
     (harness, routes)
 }
 
