@@ -10,7 +10,7 @@ use super::json_tariffs;
 use crate::contracts::{Label, Register, Registration, Remove, Tariffs, registering};
 
 /// Comet's limit. Each replica counts alone, so a 429 can still come; its `Retry-After` is obeyed.
-const BOOKINGS_A_SECOND: u32 = 100;
+const BOOKINGS_A_SECOND: u32 = 40;
 
 pub(crate) struct Comet {
     pub(super) tariffs: Tariffs,

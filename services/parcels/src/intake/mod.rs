@@ -16,7 +16,7 @@ use serde_json::json;
 use self::store::Parcels;
 
 /// New parcels are refused while an accepted one has waited this long to reach Kafka.
-const MOST_BEHIND: Duration = Duration::from_secs(30);
+const MOST_BEHIND: Duration = Duration::from_secs(10);
 
 struct Intake;
 

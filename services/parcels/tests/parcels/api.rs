@@ -4,11 +4,13 @@ use gavotte_calls::{Body, Request};
 use gavotte_providers::carriers::{
     CARRIERS, EARLY_WEBHOOK, OVERDRAWN, UNDELIVERABLE, UNSERVED, WEBHOOK_SECRET,
 };
+use gavotte_test::eventually;
+use nix::sys::signal::Signal;
 use ring::hmac;
 use serde_json::{Value, json};
 
 use crate::audit::audit;
-use crate::system::{System, parcel};
+use crate::system::{PATIENCE, System, parcel};
 
 const SUBMISSIONS: &str = "/sellers/shop/submissions";
 
@@ -20,6 +22,8 @@ async fn every_request_gets_a_clear_answer() {
     a_reference_stands_for_one_parcel(&system).await;
     a_bad_request_is_refused_whole(&system).await;
     the_webhook_believes_only_comet(&system).await;
+    a_burst_waits_for_comets_rate_limit(&system).await;
+    new_parcels_are_refused_while_kafka_is_away(&system).await;
 }
 
 async fn each_parcel_is_told_how_it_ended(system: &System) {
@@ -141,4 +145,32 @@ async fn the_webhook_believes_only_comet(system: &System) {
         };
         assert_eq!(system.send("dispatch", "/webhooks/comet", request).await.0, expected);
     }
+}
+
+async fn a_burst_waits_for_comets_rate_limit(system: &System) {
+    let burst: Vec<_> = (0..150).map(|n| parcel(&format!("burst-{n}"), "comet", "1")).collect();
+    let (path, _) = system.submit("shop", &burst).await;
+    system.until_ended(9 + burst.len()).await;
+    let told = system.statuses(&path).await;
+    assert!(told.iter().all(|it| it["status"] == "registered"), "{told:?}");
+    let calls = system.harness.calls_after(0);
+    println!("Comet answered 429 {} times", calls.iter().filter(|it| it.status == 429).count());
+}
+
+async fn new_parcels_are_refused_while_kafka_is_away(system: &System) {
+    let mut accepted = 0;
+    let mut submit = async || {
+        let parcels = [parcel(&format!("queued-{accepted}"), "acorn", "1")];
+        let (status, problem) = system.post(SUBMISSIONS, json!({ "parcels": parcels })).await;
+        accepted += usize::from(status == 202);
+        (status, problem)
+    };
+    system.signal_kafka(Signal::SIGSTOP);
+    let refused = async || Some(submit().await).filter(|(status, _)| *status != 202);
+    let (status, problem) = eventually("a refusal", PATIENCE, refused).await.unwrap();
+    assert!(status == 503 && problem.to_string().contains("outbox"), "{status} {problem}");
+    system.signal_kafka(Signal::SIGCONT);
+    let taken = async || (submit().await.0 == 202).then_some(());
+    eventually("the refused parcel to be taken", PATIENCE, taken).await.unwrap();
+    system.until_ended(159 + accepted).await;
 }

@@ -9,6 +9,8 @@ use gavotte_providers::carriers::{CARRIERS, Shipment, WEBHOOK_SECRET};
 use gavotte_providers::{Harness, TOKEN};
 use gavotte_test::eventually;
 use gavotte_test::stack::{Kafka, Postgres, Process, Profile, Scratch, free_port};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use sqlx::PgPool;
@@ -85,6 +87,10 @@ impl System {
             };
             eventually(name, PATIENCE, healthy).await.unwrap();
         }
+    }
+
+    pub(crate) fn signal_kafka(&self, signal: Signal) {
+        kill(Pid::from_raw(self.kafka.pid().cast_signed()), signal).unwrap();
     }
 
     fn url(&self, service: &str) -> String {

@@ -33,7 +33,7 @@ pub const LATE_WEBHOOK: &str = "00002";
 pub const NO_WEBHOOK: &str = "00003";
 
 const TARIFF: Tariff = Tariff { base_cents: 900, cents_per_kilo: 150, days: 1 };
-const BOOKINGS_A_SECOND: u32 = 100;
+const BOOKINGS_A_SECOND: u32 = 40;
 const USUAL_DELAY: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
