@@ -17,10 +17,9 @@ use gavotte::Service;
 
 use self::providers::Providers;
 
-/// The example's services, as the contract names them.
-pub const SERVICES: [&str; 4] = ["intake", "routing", "dispatch", "postage"];
+const SERVICES: [&str; 4] = ["intake", "routing", "dispatch", "postage"];
 
-/// Runs one of the [`SERVICES`] until it is told to stop.
+/// Runs `intake`, `routing`, `dispatch` or `postage` until it is told to stop.
 pub async fn run(name: &str) -> anyhow::Result<()> {
     let mut service = Service::from_env(name).await?;
     let routes = match name {

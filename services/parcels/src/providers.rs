@@ -23,10 +23,7 @@ pub(crate) struct Providers {
 
 impl Providers {
     pub(crate) fn from_env() -> anyhow::Result<Self> {
-        Ok(Self {
-            url: setting("PARCELS_PROVIDERS_URL")?,
-            token: setting("PARCELS_PROVIDERS_TOKEN")?.into(),
-        })
+        Ok(Self { url: setting("PROVIDERS_URL")?, token: setting("PROVIDERS_TOKEN")?.into() })
     }
 
     /// One provider, with guards of its own.

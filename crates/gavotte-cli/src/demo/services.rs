@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use futures_util::future::LocalBoxFuture;
 
 /// The saga types, whose topics the mock broker needs to have made for it.
-pub(super) const SAGAS: &[&str] = &["trip", "order"];
+pub(super) const SAGAS: &[&str] = &["trip", "order", "parcel"];
 
 /// The one process that is no Gavotte service, and so has no database.
 pub(super) const PROVIDERS: &str = "providers";
@@ -22,6 +22,10 @@ pub(super) const SERVICES: &[Service] = &[
     Service::worker("stock", || Box::pin(gavotte_order::run("stock"))),
     Service::worker("payments", || Box::pin(gavotte_order::run("payments"))),
     Service::worker("shipping", || Box::pin(gavotte_order::run("shipping"))),
+    Service::http("intake", || Box::pin(gavotte_parcels::run("intake"))),
+    Service::http("routing", || Box::pin(gavotte_parcels::run("routing"))),
+    Service::http("dispatch", || Box::pin(gavotte_parcels::run("dispatch"))),
+    Service::http("postage", || Box::pin(gavotte_parcels::run("postage"))),
 ];
 
 type Main = fn() -> LocalBoxFuture<'static, Result<()>>;

@@ -67,6 +67,8 @@ impl<'a> System<'a> {
             ("PROVIDERS_LISTEN", self.address(PROVIDERS)),
             ("PROVIDERS_URL", self.url(PROVIDERS, "")),
             ("PROVIDERS_TOKEN", gavotte_providers::TOKEN.to_owned()),
+            ("PARCELS_WEBHOOK_URL", self.url("dispatch", "/webhooks/comet")),
+            ("PARCELS_WEBHOOK_SECRET", gavotte_providers::carriers::WEBHOOK_SECRET.to_owned()),
         ]);
         let process = Process::spawn(&mut command, self.log(name))?;
         self.processes.borrow_mut().insert(name, process);

@@ -32,6 +32,7 @@ pub(super) async fn run(system: &System<'_>) -> Result<ExitCode> {
     say!("\nMonitor:    {}", system.url("monitor", &format!("/api/sagas/trip/{first}")));
     say!("Providers:  {}  (watch their calls, and make them fail)", system.url(PROVIDERS, "/"));
     say!("Orders:     {}", system.url("orders", "/orders"));
+    say!("Parcels:    {}", system.url("intake", "/sellers/shop/submissions"));
     say!("Logs:       {}", system.log("*").display());
     say!("\nBook a trip, and put its id in the monitor's URL:");
     let trips = system.url("trips", "/trips");

@@ -45,8 +45,7 @@ impl System {
     pub(crate) async fn start() -> Self {
         let turn = TURN.lock().await;
         let (postgres, kafka) = block_in_place(|| {
-            let postgres = Postgres::start_with(Profile::Test, &[("max_connections", "200")]);
-            (postgres.unwrap(), Kafka::start(Profile::Test).unwrap())
+            (Postgres::start(Profile::Test).unwrap(), Kafka::start(Profile::Test).unwrap())
         });
         let (harness, providers) = gavotte_providers::app();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -72,8 +71,8 @@ impl System {
                 ("GAVOTTE_BROKERS", self.kafka.brokers()),
                 ("GAVOTTE_DATABASE_URL", &self.postgres.url(name)),
                 ("GAVOTTE_LISTEN", &self.addresses[name]),
-                ("PARCELS_PROVIDERS_URL", &self.url("providers")),
-                ("PARCELS_PROVIDERS_TOKEN", TOKEN),
+                ("PROVIDERS_URL", &self.url("providers")),
+                ("PROVIDERS_TOKEN", TOKEN),
                 ("PARCELS_WEBHOOK_URL", &format!("{}/webhooks/comet", self.url("dispatch"))),
                 ("PARCELS_WEBHOOK_SECRET", WEBHOOK_SECRET),
             ]);

@@ -26,7 +26,7 @@ pub const WEBHOOK_SECRET: &str = "fake-webhook-secret";
 /// For this postcode the webhook is delivered, twice, before the call that asks for it is answered.
 pub const EARLY_WEBHOOK: &str = "00001";
 
-/// For this postcode the webhook is held up until the caller has voided the booking.
+/// For this postcode the webhook is held up until after the caller has voided the booking.
 pub const LATE_WEBHOOK: &str = "00002";
 
 /// For this postcode the webhook is lost.
@@ -35,6 +35,7 @@ pub const NO_WEBHOOK: &str = "00003";
 const TARIFF: Tariff = Tariff { base_cents: 900, cents_per_kilo: 150, days: 1 };
 const BOOKINGS_A_SECOND: u32 = 40;
 const USUAL_DELAY: Duration = Duration::from_millis(200);
+const LATE_DELAY: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 struct Comet {
@@ -120,7 +121,7 @@ async fn confirm(
 async fn void(State(comet): State<Shared<Comet>>, Path(key): Path<String>) -> StatusCode {
     let Comet { shipments, held_up, .. } = &mut *comet.lock();
     if let Some(webhook) = held_up.remove(&shipments.void('C', key)) {
-        tokio::spawn(webhook.deliver(comet.clone(), Duration::ZERO));
+        tokio::spawn(webhook.deliver(comet.clone(), LATE_DELAY));
     }
     StatusCode::NO_CONTENT
 }

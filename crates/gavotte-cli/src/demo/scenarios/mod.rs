@@ -15,6 +15,7 @@ mod api;
 mod calls;
 mod evidence;
 mod orders;
+mod parcels;
 mod trips;
 
 use std::process::ExitCode;
@@ -45,6 +46,8 @@ const SCENARIOS: &[(&str, Scenario)] = scenarios![
     "a malformed request is refused by its field" => api::malformed,
     "a trip is cancelled in time, and another too late" => api::cancel,
     "an order ships, and one that cannot is refunded" => orders::ships_or_refunds,
+    "a carrier's webhook comes early, and twice" => parcels::early_webhook,
+    "a carrier's webhook comes too late, and another never" => parcels::late_and_lost_webhooks,
 ];
 
 pub(super) async fn run(system: &System<'_>) -> ExitCode {
