@@ -17,7 +17,12 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Valid<T> {
 
     async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
         let body = Bytes::from_request(request, state).await;
-        let body = body.map_err(|refusal| Problem::new(refusal.status(), refusal.body_text()))?;
+        let body = body.map_err(|refusal| match refusal.status() {
+            status @ StatusCode::PAYLOAD_TOO_LARGE => {
+                Problem::new(status, "the body is over the limit of 2 MiB; send less at a time")
+            }
+            status => Problem::new(status, refusal.body_text()),
+        })?;
         let mut json = serde_json::Deserializer::from_slice(
             body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body),
         );
