@@ -31,7 +31,8 @@ pub(crate) async fn join(service: &mut Service, providers: &Providers) -> anyhow
         .time_limit::<RemoveParcel>(ATTEMPT_LIMIT)
         .concurrency::<RemoveParcel>(CONCURRENCY)
         // Short enough to try again within the step's deadline after a crash.
-        .time_limit::<ConfirmParcel>(Duration::from_secs(5));
+        .time_limit::<ConfirmParcel>(Duration::from_secs(5))
+        .concurrency::<ConfirmParcel>(CONCURRENCY);
     service.serve(handlers).await?;
     Ok(webhook::routes(service.completions(), &setting("PARCELS_WEBHOOK_SECRET")?))
 }

@@ -9,6 +9,9 @@ use gavotte_calls::{Backoff, Breaker, Bulkhead, Provider, ProviderError, Resilie
 /// The time limit of one attempt of a handler. After a crash, its step waits this long too.
 pub(crate) const ATTEMPT_LIMIT: Duration = Duration::from_secs(10);
 
+/// The time limit of one exchange with a provider.
+pub(crate) const CALL_LIMIT: Duration = Duration::from_secs(3);
+
 /// How long a call may wait for its guards before its step is deferred.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(1);
 
@@ -29,7 +32,7 @@ impl Providers {
     /// One provider, with guards of its own.
     pub(crate) fn connect(&self, name: &'static str) -> Result<Provider, ProviderError> {
         let guards = Resilience::new(name)
-            .time_limit(Duration::from_secs(3))
+            .time_limit(CALL_LIMIT)
             .retry(Backoff::attempts(3))
             .patience(PATIENCE)
             .breaker(Breaker::new(name, 20, Duration::from_secs(2)))

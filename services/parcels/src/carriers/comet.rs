@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use gavotte_calls::{Body, Endpoint, Mapper, Provider, RateLimit, Reply, Request};
+use gavotte_calls::{Body, Endpoint, Mapper, Provider, RateLimit, Reply, Request, Resilience};
 use gavotte_schemas::parcel::Recipient;
 use serde::Serialize;
 
 use super::json_tariffs;
 use crate::contracts::{Label, Register, Registration, Remove, Tariffs, registering};
+use crate::providers::CALL_LIMIT;
 
 /// Comet's limit. Each replica counts alone, so a 429 can still come; its `Retry-After` is obeyed.
 const BOOKINGS_A_SECOND: u32 = 40;
@@ -57,7 +58,8 @@ impl Comet {
             book: registering(book, |label| &label.reference),
             confirm: comet
                 .endpoint("confirm", |it| Request::post("confirmations").body(Body::json(it)))
-                .idempotent()
+                // Its deadline is short, so it must not wait on guards that the bookings have tripped.
+                .resilience(|_| Resilience::new("comet_confirm").time_limit(CALL_LIMIT))
                 .done("accepted", 202, |_| Ok(())),
             void: comet
                 .endpoint("void", |key| Request::delete("bookings").segment(key))

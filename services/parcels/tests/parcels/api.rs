@@ -117,7 +117,7 @@ async fn a_bad_request_is_refused_whole(system: &System) {
         (SUBMISSIONS, format!(r#"{{"parcels":{}"#, "[".repeat(100_000)), 400, "recursion limit"),
         (SUBMISSIONS, many(0), 422, "1 to 5000"),
         (SUBMISSIONS, many(5001), 422, "1 to 5000"),
-        (SUBMISSIONS, " ".repeat((2 << 20) + 1), 413, "limit"),
+        (SUBMISSIONS, " ".repeat((2 << 20) + 1), 413, "2 MiB"),
         ("/sellers/a:b/submissions", many(1), 400, "ASCII letters"),
     ];
     for (path, body, expected, words) in requests {
