@@ -58,7 +58,12 @@ fn check_kept(path: &str, given: &Value, kept: &Value) -> Result<(), Problem> {
 
 async fn read<S: Send + Sync>(request: Request, state: &S) -> Result<Bytes, Problem> {
     let body = Bytes::from_request(request, state).await;
-    body.map_err(|refusal| Problem::new(refusal.status(), refusal.body_text()))
+    body.map_err(|refusal| match refusal.status() {
+        status @ StatusCode::PAYLOAD_TOO_LARGE => {
+            Problem::new(status, "the body is over the limit of 2 MiB; send less at a time")
+        }
+        status => Problem::new(status, refusal.body_text()),
+    })
 }
 
 fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {

@@ -3,6 +3,7 @@
 //! Each provider registers its endpoints and its records with a [`Harness`], which logs every call
 //! and lets a test or a person set an endpoint's [`Answer`].
 
+pub mod carriers;
 mod dashboard;
 mod harness;
 pub mod travel;
@@ -20,6 +21,7 @@ pub const TOKEN: &str = "fake-provider-token";
 pub fn app() -> (Harness, Router) {
     let harness = Harness::default();
     let routes = harness.control().merge(dashboard::routes()).merge(travel::routes(&harness));
+    let routes = routes.merge(carriers::routes(&harness));
     (harness, routes)
 }
 
