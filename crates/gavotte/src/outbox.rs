@@ -31,11 +31,13 @@ const DELAY_INTERVAL: Duration = Duration::from_millis(250);
 /// The first look for a commit that nobody announced. Later looks are twice as far apart.
 const FIRST_LOOK: Duration = Duration::from_millis(4);
 
-/// The least time between looks that find something, so that a busy service's commits share one.
-const BUSY_LOOK: Duration = Duration::from_millis(5);
+/// After a look, the next waits this long for each row found, so that a busy service's commits
+/// share one.
+const PAUSE_A_ROW: Duration = Duration::from_micros(500);
+const LONGEST_PAUSE: Duration = Duration::from_millis(25);
 
 /// Delivered rows are deleted together, this long after the first.
-const SWEEP_DELAY: Duration = Duration::from_millis(100);
+const SWEEP_DELAY: Duration = Duration::from_millis(250);
 const VACUUM_AFTER: usize = 100_000;
 
 /// While Kafka takes nothing, rows beyond this many wait in the table, not in memory.
@@ -195,17 +197,18 @@ impl Outbox {
                 _ = look => {}
                 () = self.written.notified(), if youngest.elapsed() > FIRST_LOOK => continue,
             }
-            if self.send_committed().await {
-                sleep(BUSY_LOOK).await;
+            let found = self.send_committed().await as u32;
+            if found > 1 {
+                sleep((PAUSE_A_ROW * found).min(LONGEST_PAUSE)).await;
             }
         }
     }
 
-    /// Returns whether anything had committed.
-    async fn send_committed(&self) -> bool {
+    /// Returns how many rows had committed.
+    async fn send_committed(&self) -> usize {
         let runs: Vec<Run> = self.expected.locked().keys().map(|key| key.run).collect();
         if runs.is_empty() {
-            return false;
+            return 0;
         }
         let committed = patiently(self.store.committed(&runs)).await.unwrap_or_else(|error| {
             tracing::warn!(%error, "could not read the outbox, and will try again");
@@ -221,9 +224,9 @@ impl Outbox {
             .collect();
         expected.retain(|_, (_, written)| written.elapsed() < LEASE);
         drop(expected);
-        let any = !rows.is_empty();
+        let found = rows.len();
         self.send(rows);
-        any
+        found
     }
 
     async fn sweep(&self) {

@@ -4,7 +4,7 @@ use gavotte::{
     BoxError, Error, OnStart, OnStartBatch, Sagas, Service, Start, Started, Starter, Tx,
 };
 use gavotte_schemas::order::{self, OrderPlaced};
-use sqlx::PgPool;
+use sqlx::{Connection, PgConnection};
 
 use crate::Shape;
 use crate::rows::{Table, table};
@@ -19,12 +19,12 @@ pub async fn join(service: &mut Service) -> Result<Sagas<order::Saga>, Error> {
 
 /// Places an order in a transaction of the caller's.
 pub async fn place(
-    pool: &PgPool,
+    connection: &mut PgConnection,
     sagas: &Sagas<order::Saga>,
     id: &str,
     order: &OrderPlaced,
 ) -> Result<Started, Error> {
-    let mut tx = pool.begin().await?;
+    let mut tx = connection.begin().await?;
     let saga = sagas.start(&mut tx, id, order).await?;
     if saga.is_new() {
         ORDERS.insert(&mut tx, id, order).await?;

@@ -6,9 +6,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use gavotte::{Outcome, Sagas, Started, Starter};
+use gavotte_order::orders;
 use gavotte_order::shipping::UNSERVED_COUNTRY;
 use gavotte_schemas::order::{self, OrderPlaced};
-use sqlx::PgPool;
+use sqlx::{PgConnection, PgPool};
+use tokio::sync::{Mutex, mpsc};
 use tokio::task::{JoinSet, spawn_blocking};
 use uuid::Uuid;
 
@@ -36,11 +38,30 @@ pub(crate) struct Finished {
     pub(crate) end: Instant,
 }
 
+/// Who owns the transactions that start sagas.
+pub(crate) enum Starts {
+    Owned(Starter<order::Saga>),
+    /// Callers that each keep a connection, as the Java peer's threads do. sqlx's pool would add
+    /// two pings to every transaction.
+    Callers {
+        free: Mutex<mpsc::UnboundedReceiver<PgConnection>>,
+        returned: mpsc::UnboundedSender<PgConnection>,
+    },
+}
+
+impl Starts {
+    pub(crate) async fn callers(pool: &PgPool) -> Result<Self> {
+        let (returned, free) = mpsc::unbounded_channel();
+        for _ in 0..pool.options().get_max_connections() {
+            returned.send(pool.acquire().await?.detach())?;
+        }
+        Ok(Self::Callers { free: Mutex::new(free), returned })
+    }
+}
+
 pub(crate) struct Driver {
     pub(crate) sagas: Sagas<order::Saga>,
-    pub(crate) pool: PgPool,
-    /// `None` starts each saga in a transaction of the caller's.
-    pub(crate) starter: Option<Starter<order::Saga>>,
+    pub(crate) starts: Starts,
     pub(crate) load: Load,
     pub(crate) started: AtomicU32,
 }
@@ -56,10 +77,15 @@ impl Driver {
         let event =
             OrderPlaced { sku: format!("sku-{article}"), quantity: 1, country: country.to_owned() };
         let id = order.id.to_string();
-        match &self.starter {
-            Some(starter) => starter.start(&id, event).await,
-            None => {
-                Box::pin(gavotte_order::orders::place(&self.pool, &self.sagas, &id, &event)).await
+        match &self.starts {
+            Starts::Owned(starter) => starter.start(&id, event).await,
+            Starts::Callers { free, returned } => {
+                let mut connection =
+                    free.lock().await.recv().await.ok_or(gavotte::Error::Stopped)?;
+                let placed =
+                    Box::pin(orders::place(&mut connection, &self.sagas, &id, &event)).await;
+                returned.send(connection).ok();
+                placed
             }
         }
     }

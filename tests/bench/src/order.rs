@@ -8,7 +8,7 @@ use gavotte_order::{Shape, orders};
 use serde_json::{Value, json};
 use tokio::time::{sleep, sleep_until, timeout};
 
-use crate::drive::{Driver, Finished};
+use crate::drive::{Driver, Finished, Starts};
 use crate::loads::Load;
 use crate::system::{System, name_of};
 use crate::usage::{cpu_ms, machine_cpu_ms, peak_rss_mb, round, rss_mb};
@@ -23,14 +23,11 @@ pub(crate) async fn run(mut options: Options) -> Result<Value> {
     let mut system = System::start(options.sync_kafka, options.statements)?;
     let mut service = system.connect("orders").await?;
     let sagas = orders::join(&mut service).await?;
-    let starter = (!options.caller_starts).then(|| orders::starter(&sagas, options.shape));
-    let driver = Arc::new(Driver {
-        sagas,
-        pool: service.pool().clone(),
-        starter,
-        load: options.load,
-        started: 0.into(),
-    });
+    let starts = match options.caller_starts {
+        true => Starts::callers(service.pool()).await?,
+        false => Starts::Owned(orders::starter(&sagas, options.shape)),
+    };
+    let driver = Arc::new(Driver { sagas, starts, load: options.load, started: 0.into() });
     system.keep(service.start());
     for name in ["stock", "payments", "shipping", "monitor"] {
         let replicas = if (name, options.load) == ("stock", Load::Hot) { 2 } else { 1 };
@@ -76,7 +73,7 @@ pub(crate) fn in_flight(options: &Options) -> u32 {
         Shape::Default => 2048,
         Shape::Grouped => 4096,
         Shape::Batch if options.caller_starts => 4096,
-        Shape::Batch => 8192,
+        Shape::Batch => 12_288,
     })
 }
 

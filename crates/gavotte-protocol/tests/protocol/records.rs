@@ -84,11 +84,20 @@ fn only_a_later_version_stops_a_reader() {
 
 #[test]
 fn stored_records_are_frozen_and_round_trip() {
-    let fields =
-        [b"\0\0\0\x44", CANCEL.as_bytes(), b"\0\0\0\x0b[[\"k\",\"v\"]]\0\0\0\x02hi"].concat();
-    assert_eq!(logged().record.to_stored(), [&[1], &fields[..]].concat());
-    let place = [0, 0, 0, 0, 0, 0, 0, 9, 0, 0, 0, 0, 0, 0, 1, 2];
-    assert_eq!(Logged::to_stored(&[logged()]), [&[1], &place[..], &fields].concat());
+    let head = [&[1], &run(Timestamp(1), 2).0.as_bytes()[..]].concat();
+    let cancel = b"\x08\0\0\0\0\0\0\0\0\x01\x01\x01k\x01v\x02hi";
+    assert_eq!(logged().record.to_stored(), [&head[..], cancel].concat());
+    // Offset 9 and time 258, then no change in either.
+    let twice = [&head[..], &[18, 132, 4], cancel, &[0, 0], cancel].concat();
+    assert_eq!(Logged::to_stored(&[logged(), logged()]), twice);
+    let rest =
+        b"\x01\x03\x04\x05\x01\0\x01\0\0\0\0\0\0\0\xab\x01\x06\x07\x01\x10\x01\x03\xc3\xa9\"\0\0";
+    let kinds =
+        "started done skipped failed in_doubt withdrawn undone timeout cancel stuck retry resolve";
+    for (code, kind) in (0..).zip(kinds.split(' ')) {
+        let record = Record::from(full(serde_json::from_value(kind.into()).unwrap()));
+        assert_eq!(record.to_stored(), [&head[..], &[code], rest].concat(), "{kind}");
+    }
 
     let records = [logged(), Logged { record: full(RecordKind::Done).into(), ..logged() }];
     assert_eq!(Logged::from_stored(Logged::to_stored(&records)).unwrap(), records);

@@ -24,7 +24,7 @@ use crate::store::{Address, Log, patiently};
 const SAVE_AFTER_INTERVALS: u32 = 3;
 
 /// The monitor's checkpoints are also what its API shows, so it makes them this much more often.
-const MONITOR_HASTE: u32 = 4;
+const MONITOR_HASTE: u32 = 2;
 
 const LONGEST_PRUNE_INTERVAL: Duration = Duration::from_secs(60);
 

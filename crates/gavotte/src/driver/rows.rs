@@ -42,7 +42,7 @@ pub(super) async fn commit(
     if statement.is_none() {
         let limit = lease.patience();
         let written =
-            within(limit, store.write_steps(lease.connection().await?, &mut writes)).await;
+            within(limit, store.write_steps(lease.for_verdicts().await?, &mut writes)).await;
         if written.as_ref().is_err_and(is_outage) {
             lease.discard();
         }

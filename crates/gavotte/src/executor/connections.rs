@@ -24,6 +24,9 @@ use crate::store::{PATIENCE, is_outage, patiently, within};
 /// exist, which only aborts the transaction.
 const DEPTH: usize = 4;
 
+/// Does nothing inside a transaction, and fails outside one.
+const STILL_OPEN: &str = "savepoint s;release s";
+
 pub(crate) struct Connections {
     options: PgConnectOptions,
     pub(crate) size: usize,
@@ -138,6 +141,15 @@ impl Lease {
         Ok(&mut tx.connection)
     }
 
+    /// The connection, for verdicts that do not travel with their commit. It fails if a handler has
+    /// ended the transaction, as they would then commit without that handler's writes.
+    pub(crate) async fn for_verdicts(&mut self) -> sqlx::Result<&mut PgConnection> {
+        if self.is_in_use() {
+            self.run(STILL_OPEN).await?;
+        }
+        self.connection().await
+    }
+
     /// Whether it has had its turn, and so keeps others waiting.
     pub(crate) fn is_held(&self) -> bool {
         self.permit.is_some()
@@ -179,9 +191,7 @@ impl Lease {
                 let sql = format!("{last};commit and chain{}", self.after_begin());
                 self.execute(sql, Stage::Begun).await
             }
-            (_, false) => {
-                self.execute(format!("savepoint s;release s;{last};commit"), Stage::Idle).await
-            }
+            (_, false) => self.execute(format!("{STILL_OPEN};{last};commit"), Stage::Idle).await,
         }
     }
 

@@ -27,7 +27,7 @@ impl Shape {
     }
 }
 
-/// More batches at once would only make each smaller, and let them deadlock.
+/// More batches at once would only make each smaller, unless a full one is waiting.
 const BATCH_RUNNERS: usize = 4;
 
 pub(crate) struct Lane<H: Handling> {
@@ -57,13 +57,12 @@ impl<H: Handling> Lane<H> {
         concurrency: Option<usize>,
     ) -> Arc<Self> {
         runtime.connections.allow(handling.time_limit());
-        let usual = if shape == Shape::Batch { BATCH_RUNNERS } else { usize::MAX };
         Arc::new(Self {
             handling,
             runtime: runtime.clone(),
             habits: Habits::new(&format!("{}.{name}", runtime.name)),
             shape,
-            most_runners: concurrency.unwrap_or(usual).min(runtime.connections.size),
+            most_runners: concurrency.unwrap_or(usize::MAX).min(runtime.connections.size),
             queue: Mutex::new(Queue { jobs: VecDeque::new(), runners: 0, arriving: 0 }),
         })
     }
@@ -92,12 +91,24 @@ impl<H: Handling> Lane<H> {
 
     /// A runner takes what is queued, and never waits to fill its list.
     fn staff(self: &Arc<Self>, queue: &mut Queue<H::Job>) {
-        while queue.runners < self.most_runners
-            && queue.arriving * self.shape.most_jobs() < queue.jobs.len()
-        {
+        while queue.runners < self.most_runners {
+            let unclaimed =
+                queue.jobs.len().saturating_sub(queue.arriving * self.shape.most_jobs());
+            if unclaimed < self.fewest_jobs(queue.runners + 1) {
+                return;
+            }
             queue.runners += 1;
             queue.arriving += 1;
             self.runtime.spawn_work(self.clone().run());
+        }
+    }
+
+    /// How many jobs are worth having this many runners for.
+    fn fewest_jobs(&self, runners: usize) -> usize {
+        if self.shape == Shape::Batch && runners > BATCH_RUNNERS {
+            self.shape.most_jobs()
+        } else {
+            1
         }
     }
 
@@ -105,7 +116,10 @@ impl<H: Handling> Lane<H> {
         let mut queue = self.queue.locked();
         queue.arriving -= usize::from(first);
         let count = queue.jobs.len().min(self.shape.most_jobs());
-        queue.runners -= usize::from(count == 0);
+        if count < self.fewest_jobs(queue.runners) {
+            queue.runners -= 1;
+            return None;
+        }
         let queued_at = queue.jobs.front()?.0;
         Some((queued_at, queue.jobs.drain(..count).map(|(_, job)| job).collect()))
     }

@@ -142,7 +142,9 @@ impl Outcomes {
     pub(crate) async fn save(&self) -> sqlx::Result<()> {
         let _saving = self.saving.lock().await;
         // They stay in the map meanwhile, so neither an error nor a cancelled save can lose them.
-        let progress: Vec<Progress> = self.unsaved.locked().values().cloned().collect();
+        let mut progress: Vec<Progress> = self.unsaved.locked().values().cloned().collect();
+        // The order in which their rows were written, and the same in every replica.
+        progress.sort_unstable_by_key(|progress| progress.run);
         if !progress.is_empty() {
             patiently(self.store.save_progress(&self.saga, &progress)).await?;
             let mut unsaved = self.unsaved.locked();

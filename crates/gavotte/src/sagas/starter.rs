@@ -209,7 +209,7 @@ impl<S: Saga> Handling for Starting<S> {
             return lease.commit(&store.start_statement(&start.row, due), more).await;
         }
         let mut rows: Vec<&OutboxRow> = done.iter().map(|(start, ())| &start.row).collect();
-        within(lease.patience(), store.insert_starts(lease.connection().await?, &mut rows, due))
+        within(lease.patience(), store.insert_starts(lease.for_verdicts().await?, &mut rows, due))
             .await?;
         lease.commit("", more).await
     }

@@ -123,8 +123,7 @@ pub(super) fn pages<T>(
     const PAGE_BYTES: usize = 1 << 20;
     let mut bytes = 0;
     sagas.split_inclusive(move |saga| {
-        bytes +=
-            records(saga).iter().map(|logged| 144 + logged.record.payload.len()).sum::<usize>();
+        bytes += records(saga).iter().map(|logged| 32 + logged.record.payload.len()).sum::<usize>();
         let full = bytes >= PAGE_BYTES;
         bytes *= usize::from(!full);
         full

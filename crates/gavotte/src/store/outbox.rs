@@ -78,10 +78,11 @@ impl Store {
         &self,
         runs: &[Run],
     ) -> sqlx::Result<Vec<(OutboxKey, Option<Record>)>> {
-        // As a literal it takes one round trip and is planned afresh, for the table's present size.
+        // With literals, the settings and the query share one round trip. The planner would scan a
+        // table that it takes for empty, though it is full of dead rows.
         let runs = column(runs, Run::to_string).join(",");
         let find = format!(
-            "select run, slot, case when slot <> {STARTED} then record end from @.outbox \
+            "set local enable_seqscan = off; set local jit = off; select run, slot, case when slot <> {STARTED} then record end from @.outbox \
              where run = any('{{{runs}}}') and {IN_TURN}"
         );
         let rows = sqlx::raw_sql(self.sql(&find)).fetch_all(&self.pool).await?;
