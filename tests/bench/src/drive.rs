@@ -38,6 +38,9 @@ pub(crate) struct Finished {
     pub(crate) end: Instant,
 }
 
+/// The Java peer does as well with 16 as with 32; here 32 keep the cores busy during a sync.
+const CALLERS: usize = 32;
+
 /// Who owns the transactions that start sagas.
 pub(crate) enum Starts {
     Owned(Starter<order::Saga>),
@@ -52,7 +55,7 @@ pub(crate) enum Starts {
 impl Starts {
     pub(crate) async fn callers(pool: &PgPool) -> Result<Self> {
         let (returned, free) = mpsc::unbounded_channel();
-        for _ in 0..pool.options().get_max_connections() {
+        for _ in 0..CALLERS {
             returned.send(pool.acquire().await?.detach())?;
         }
         Ok(Self::Callers { free: Mutex::new(free), returned })

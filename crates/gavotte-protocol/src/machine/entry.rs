@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Open, Progress, Snapshot};
 use crate::Timestamp;
-use crate::contract::{Contract, Fingerprint, Phase, StepId, When};
+use crate::contract::{Contract, Fingerprint, StepId};
 use crate::fold::{Change, Due, Duty, Saga, State, Verdict};
 use crate::record::{Logged, Run, Slot};
 use crate::work::{Facts, Work};
@@ -133,11 +133,7 @@ impl Entry {
     fn facts(&self, saga: &Saga, step: StepId) -> Facts {
         let contract = saga.contract();
         let step = contract.step(step);
-        let sees_all = step.phase == Phase::FollowUp(When::Completed);
-        let earlier = contract.numbered().filter(|(id, other)| match sees_all {
-            true => !matches!(other.phase, Phase::FollowUp(_)),
-            false => step.ancestors.binary_search(id).is_ok(),
-        });
+        let earlier = contract.numbered().filter(|&(id, _)| step.sees(id, contract));
         let slots = earlier.flat_map(|(step, _)| {
             (0..saga.step(step).items().len() as u16).map(move |item| Slot { step, item })
         });
