@@ -34,6 +34,8 @@ impl MockKafka {
 
     /// Starts an empty broker.
     pub fn start() -> Result<Self, Error> {
+        // Before librdkafka does, so that OpenSSL is not freed at exit under running threads.
+        openssl_sys::init();
         let host: BaseProducer = ClientConfig::new().set("test.mock.num.brokers", "1").create()?;
         let brokers = cluster(&host).bootstrap_servers();
         // SAFETY: `host` is alive and owns the cluster, which the line above found

@@ -229,3 +229,39 @@ unsafe fn text(text: *const c_char) -> Option<String> {
     // SAFETY: it is not null.
     (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use rdkafka::ClientConfig;
+    use rdkafka::consumer::BaseConsumer;
+
+    use crate::kafka::settings::{Logging, create};
+
+    unsafe extern "C" {
+        safe fn atexit(handler: extern "C" fn()) -> std::ffi::c_int;
+    }
+
+    /// It needs a process in which nothing has started OpenSSL, so it runs itself again.
+    #[test]
+    fn openssl_still_works_while_the_process_exits() {
+        extern "C" fn use_openssl() {
+            // SAFETY: the settings may be null.
+            let started = unsafe { openssl_sys::OPENSSL_init_ssl(0, std::ptr::null()) };
+            assert_eq!(started, 1, "OpenSSL has been freed");
+        }
+
+        if std::env::var_os("GAVOTTE_TEST_ALONE").is_some() {
+            // Handlers run last to first, so this one follows any of OpenSSL's.
+            atexit(use_openssl);
+            let _: BaseConsumer<Logging> = create(&ClientConfig::new(), Logging).unwrap();
+            return;
+        }
+        let mut alone = Command::new(std::env::current_exe().unwrap());
+        let alone =
+            alone.arg("openssl_still_works").env("GAVOTTE_TEST_ALONE", "1").output().unwrap();
+        assert!(alone.status.success(), "{alone:?}");
+        assert!(String::from_utf8_lossy(&alone.stdout).contains("1 passed"), "{alone:?}");
+    }
+}

@@ -198,6 +198,9 @@ pub(super) fn create<C: ClientContext, T: FromClientConfigAndContext<C>>(
     config: &ClientConfig,
     context: C,
 ) -> Result<T, Error> {
+    // librdkafka would have OpenSSL free itself at exit, and a client's thread that is still closing
+    // would then crash the process. Whoever starts OpenSSL first decides, and this declines.
+    openssl_sys::init();
     config.create_with_context(context).map_err(|error| match error {
         // The error's own text holds the value, which may be a secret: in quotes, whole or as one
         // element of a list, or bare at the end.
