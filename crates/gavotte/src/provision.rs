@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use gavotte_protocol::contract::Contract;
 use serde::Serialize;
 
-use crate::kafka::{CATALOG_TOPIC, DIAGNOSTICS_TOPIC, SAGA_TOPIC, durability};
+use crate::kafka::{CATALOG_TOPIC, DIAGNOSTICS_TOPIC, PLAIN_TOPIC, SAGA_TOPIC, durability};
 use crate::{Error, startup, store};
 
 /// A topic, as a service would create it.
@@ -37,7 +37,7 @@ pub fn topics(
         config: durability(replicas).iter().chain(settings).copied().collect(),
     };
     let of_sagas = sagas.iter().flat_map(|saga| {
-        [("saga", SAGA_TOPIC), ("requests", &[]), ("outcomes", &[])]
+        [("saga", SAGA_TOPIC), ("requests", PLAIN_TOPIC), ("outcomes", PLAIN_TOPIC)]
             .map(|(kind, settings)| topic(&format!("{kind}.{}", saga.name), partitions, settings))
     });
     let shared = [topic("catalog", 1, CATALOG_TOPIC), topic("diagnostics", 1, DIAGNOSTICS_TOPIC)];

@@ -62,6 +62,7 @@ fn topics_have_the_settings_that_services_demand() {
     assert!(names.eq(expected.map(|name| format!("gavotte.{name}"))), "{topics}");
     assert_eq!((&topics[0]["partitions"], &topics[2]["partitions"]), (&json!(1), &json!(12)));
     assert_eq!(topics[2]["config"]["min.insync.replicas"], "2");
+    assert!((1..5).all(|at| topics[at]["config"]["cleanup.policy"] == "delete"), "{topics}");
     let catalog = "--create --if-not-exists --topic gavotte.catalog --partitions 1 --replication-factor 1 \
         --config cleanup.policy=compact --config min.insync.replicas=1 --config unclean.leader.election.enable=false\n";
     assert!(export(&["topics", &order, "--replicas", "1"]).starts_with(catalog));

@@ -28,6 +28,9 @@ const REPLICATED: usize = 3;
 pub(crate) const SAGA_TOPIC: &[(&str, &str)] =
     &[("cleanup.policy", "delete"), ("message.timestamp.type", "LogAppendTime")];
 
+/// A broker whose default is to compact would keep only each key's last event.
+pub(crate) const PLAIN_TOPIC: &[(&str, &str)] = &[("cleanup.policy", "delete")];
+
 pub(crate) const CATALOG_TOPIC: &[(&str, &str)] = &[("cleanup.policy", "compact")];
 
 pub(crate) const DIAGNOSTICS_TOPIC: &[(&str, &str)] = &[
@@ -100,7 +103,7 @@ impl Admin {
         name: &str,
         partitions: u32,
     ) -> Result<(), Error> {
-        self.create_if_missing(name, partitions, &[]).await
+        self.create_if_missing(name, partitions, PLAIN_TOPIC).await
     }
 
     /// Describes any topic, and checks nothing.

@@ -18,7 +18,9 @@ mod topic;
 mod trouble;
 mod wire;
 
-pub(crate) use self::admin::{Admin, CATALOG_TOPIC, DIAGNOSTICS_TOPIC, SAGA_TOPIC, durability};
+pub(crate) use self::admin::{
+    Admin, CATALOG_TOPIC, DIAGNOSTICS_TOPIC, PLAIN_TOPIC, SAGA_TOPIC, durability,
+};
 pub(crate) use self::announcements::Announcements;
 pub(crate) use self::catalog::Catalog;
 pub(crate) use self::consumer::{Consumer, Poll, Position, Rebalance};

@@ -8,8 +8,8 @@
   {{- range .sagas }}
     {{- $partitions := int $service.settings.partitions }}
     {{- $_ := set $topics (printf "%s.saga.%s" $namespace .) (list $partitions (dict "cleanup.policy" "delete" "message.timestamp.type" "LogAppendTime")) }}
-    {{- $_ := set $topics (printf "%s.requests.%s" $namespace .) (list $partitions dict) }}
-    {{- $_ := set $topics (printf "%s.outcomes.%s" $namespace .) (list $partitions dict) }}
+    {{- $_ := set $topics (printf "%s.requests.%s" $namespace .) (list $partitions (dict "cleanup.policy" "delete")) }}
+    {{- $_ := set $topics (printf "%s.outcomes.%s" $namespace .) (list $partitions (dict "cleanup.policy" "delete")) }}
   {{- end }}
 {{- end }}
 {{- $replicas := int .Values.strimzi.replicas }}
