@@ -71,7 +71,9 @@ fn dev_restarts_what_changed_outlasts_a_bad_build_and_keeps_its_data() {
 
     let dev = Dev::start(&user, "");
     assert!(order(&dev, "d", 60).contains("OutOfStock"), "{}", dev.output());
-    let shown = user.run(&format!("curl {}/api/sagas/order/c", dev.address("monitor")));
+    // The monitor may have stopped before it read that saga.
+    let retry = "--fail --retry 60 --retry-all-errors --retry-delay 1";
+    let shown = user.run(&format!("curl {retry} {}/api/sagas/order/c", dev.address("monitor")));
     assert!(shown.contains(r#""state":"completed""#), "{shown}");
     dev.stop();
     let dev = Dev::start(&user, "--reset");
@@ -114,6 +116,8 @@ fn a_participant_builds_on_its_owners_contract_crate_and_follows_it() {
     user.commit();
     let url = format!("file://{}", user.folder.display());
     user.run(&format!("cd ..; gavotte new billing --contract '{url}' --service payments"));
+    // Like any first build, this pins the contract crate's commit.
+    user.run("cd ../billing; cargo tree --depth 0");
     user.run("gavotte add step check_credit --saga order --service payments");
     user.commit();
 
