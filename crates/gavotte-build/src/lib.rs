@@ -28,8 +28,10 @@ use std::path::{Path, PathBuf};
 use gavotte_protocol::contract::Contract;
 pub use gavotte_protocol::{Diagnostic, Diagnostics};
 
+#[doc(hidden)]
 pub use describe::{Described, describe};
 use folder::Folder;
+#[doc(hidden)]
 pub use release::{Comparison, Release, Role};
 use saga::LoadedSaga;
 use types::Types;

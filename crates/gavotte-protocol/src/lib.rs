@@ -1,7 +1,7 @@
 //! Gavotte's rules: the contract and its checker, the fold, and the partition machine.
 //!
 //! Nothing here does I/O, reads a clock or is async, so services, the monitor and tests all run
-//! the same code.
+//! the same code. Services use what `gavotte` re-exports; any release may change the rest.
 
 pub mod contract;
 mod diagnostic;

@@ -6,30 +6,23 @@
 
 mod access;
 pub mod avro;
-pub mod bridge;
 mod cause;
-pub mod census;
 mod clock;
 mod completions;
 mod config;
 mod diagnostics;
-pub mod doctor;
 mod driver;
 mod error;
 pub mod events;
 mod executor;
 mod handler;
-#[doc(hidden)]
-pub mod harness;
 mod injection;
 mod interpose;
 mod kafka;
 pub mod monitor;
 mod outbox;
 pub mod parked;
-pub mod partitions;
 mod probes;
-pub mod provision;
 mod registry;
 mod rollout;
 mod runtime;
@@ -41,6 +34,20 @@ mod store;
 mod telemetry;
 mod tls;
 mod transactional;
+
+// For the `gavotte` command and `gavotte-test` alone. Any release may change them.
+#[doc(hidden)]
+pub mod bridge;
+#[doc(hidden)]
+pub mod census;
+#[doc(hidden)]
+pub mod doctor;
+#[doc(hidden)]
+pub mod harness;
+#[doc(hidden)]
+pub mod partitions;
+#[doc(hidden)]
+pub mod provision;
 
 pub use access::Denial;
 pub use cause::{Cause, CauseKind};

@@ -89,6 +89,7 @@ pub fn from_json(json: &[u8], schema: &EventSchema) -> Result<Vec<u8>, AvroError
 }
 
 /// Like [`from_json()`], for JSON that is already parsed.
+#[doc(hidden)]
 pub fn from_json_value(
     json: &serde_json::Value,
     schema: &EventSchema,
@@ -98,6 +99,7 @@ pub fn from_json_value(
 }
 
 /// Like [`from_json_value`], but refuses every unknown field: for JSON that a person typed.
+#[doc(hidden)]
 pub fn from_json_exact(
     json: &serde_json::Value,
     schema: &EventSchema,
@@ -112,6 +114,7 @@ pub fn parse_json<E: Event>(json: &[u8]) -> Result<E, AvroError> {
 }
 
 /// Like [`Event::len_of`], for an event that was written with `schema`.
+#[doc(hidden)]
 pub fn len_of(bytes: &[u8], schema: &EventSchema, field: &str) -> Option<usize> {
     let (_, datum) = split(bytes).ok().filter(|(written, _)| *written == schema.fingerprint())?;
     resolve::count_items(datum, schema, field)
@@ -141,6 +144,7 @@ pub fn to_json(bytes: &[u8], schemas: &Schemas) -> Result<(String, serde_json::V
 }
 
 /// Like [`decode`] without a generated type: gives the JSON that serde would make of it.
+#[doc(hidden)]
 pub fn decode_to_json(
     bytes: &[u8],
     own: &EventSchema,
