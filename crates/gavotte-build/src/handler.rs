@@ -1,5 +1,7 @@
 //! One handler of a saga: the struct that it is given, and the types that it answers with.
 
+use std::collections::HashMap;
+
 use gavotte_protocol::contract::{Contract, Kind, Phase, Step, StepId, When};
 use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote};
@@ -115,8 +117,9 @@ impl Handler<'_> {
     /// them, behind `Arc`s in a tuple that the returned statement binds as `shared`.
     fn earlier_events(&self, types: &Types) -> (TokenStream, Vec<Field>) {
         let contract = &self.saga.contract;
-        let mut fields: Vec<Field> =
-            self.sources(contract).map(|source| self.event_field(types, source)).collect();
+        let name_of = field_names(self.saga, types);
+        let field = |source| self.event_field(types, source, name_of(source));
+        let mut fields: Vec<Field> = self.sources(contract).map(field).collect();
         if self.step.for_each.is_none() {
             return (quote!(), fields);
         }
@@ -138,11 +141,8 @@ impl Handler<'_> {
         std::iter::once(None).chain(earlier.map(|(id, _)| Some(id)))
     }
 
-    fn event_field(&self, types: &Types, source: Option<StepId>) -> Field {
-        let (name, event) = (
-            field_name(self.saga, types, source),
-            self.saga.event_of(types, source).path.at_depth(1),
-        );
+    fn event_field(&self, types: &Types, source: Option<StepId>, name: Ident) -> Field {
+        let event = self.saga.event_of(types, source).path.at_depth(1);
         let Some(step) = source.map(|id| self.saga.contract.step(id)) else {
             return Field {
                 name,
@@ -233,7 +233,7 @@ impl Handler<'_> {
                 Kind::Local => (event, quote!(saga.own()?)),
                 Kind::External => (quote!(::gavotte::Attempted<#event>), quote!(saga.attempted()?)),
             };
-            let name = field_name(self.saga, types, Some(self.id));
+            let name = field_names(self.saga, types)(Some(self.id));
             fields.push(Field { name, doc: " The result that is being undone.".into(), ty, read });
         }
         fields
@@ -278,14 +278,15 @@ impl Handler<'_> {
 
 /// An event's field is named after it. Where that would be ambiguous anywhere in the saga, it is
 /// named after its step, so that it has one name in every handler.
-fn field_name(saga: &LoadedSaga, types: &Types, source: Option<StepId>) -> Ident {
-    let by_event = |source| snake(saga.event_of(types, source).short_name());
-    let name = by_event(source);
-    let sources = std::iter::once(None).chain(saga.contract.numbered().map(|(id, _)| Some(id)));
-    let unique = sources.filter(|&other| by_event(other) == name).count() == 1;
-    match source {
-        _ if unique && OWN_FIELDS.iter().all(|own| name != own) => name,
-        Some(id) => format_ident!("{}_result", saga.contract.step(id).name),
-        None => format_ident!("start_event"),
+fn field_names(saga: &LoadedSaga, types: &Types) -> impl Fn(Option<StepId>) -> Ident {
+    let by_event = move |source| snake(saga.event_of(types, source).short_name());
+    let mut uses = HashMap::<Ident, usize>::new();
+    for source in std::iter::once(None).chain(saga.contract.numbered().map(|(id, _)| Some(id))) {
+        *uses.entry(by_event(source)).or_default() += 1;
+    }
+    move |source| match (by_event(source), source) {
+        (name, _) if uses[&name] == 1 && OWN_FIELDS.iter().all(|own| name != own) => name,
+        (_, Some(id)) => format_ident!("{}_result", saga.contract.step(id).name),
+        (_, None) => format_ident!("start_event"),
     }
 }
