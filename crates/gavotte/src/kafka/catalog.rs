@@ -62,7 +62,8 @@ impl Catalog {
         let consumer = blocking(move || {
             let consumer: BaseConsumer<Logging> = create(&config, Logging)?;
             let mut partitions = TopicPartitionList::new();
-            let assigned = partitions.add_partition_offset(&topic, 0, Offset::Beginning);
+            // Asking for the beginning would wait half a second for the partition's leader.
+            let assigned = partitions.add_partition_offset(&topic, 0, Offset::Offset(0));
             let assigned = assigned.and_then(|()| consumer.assign(&partitions));
             assigned
                 .map(|()| consumer)
