@@ -228,7 +228,7 @@ impl Outbox {
         let rows: Vec<OutboxRow> = (committed.into_iter())
             .filter_map(|(key, stored)| {
                 let (row, written) = expected.remove(&key)?;
-                self.publisher.note_delay(written.elapsed());
+                self.publisher.note_delay(Duration::ZERO, written.elapsed());
                 Some(OutboxRow { record: stored.unwrap_or(row.record), ..row })
             })
             .collect();

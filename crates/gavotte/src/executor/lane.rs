@@ -131,8 +131,9 @@ impl<H: Handling> Lane<H> {
             lease.acquire().await;
             let mut first = true;
             while let Some((queued_at, jobs)) = self.take(std::mem::take(&mut first)) {
+                let began = queued_at.elapsed();
                 self.run_list(&mut lease, jobs).await;
-                self.runtime.publisher.note_delay(queued_at.elapsed());
+                self.runtime.publisher.note_delay(began, queued_at.elapsed());
                 if self.runtime.connections.has_waiters() {
                     lease.release().await;
                     lease.acquire().await;

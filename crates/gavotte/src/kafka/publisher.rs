@@ -105,9 +105,9 @@ impl Publisher {
         Ok((publisher, async move { _ = tokio::join!(task.release_held(), task.resend(failures)) }))
     }
 
-    /// Notes how long some work took, from being queued to its commit.
-    pub(crate) fn note_delay(&self, delay: Duration) {
-        self.held.locked().gathering.note_delay(delay);
+    /// Notes how long after being queued some work began, and committed.
+    pub(crate) fn note_delay(&self, began: Duration, committed: Duration) {
+        self.held.locked().gathering.note_delay(began, committed);
     }
 
     /// The order among records does not matter: each follows only from those already in the log.
