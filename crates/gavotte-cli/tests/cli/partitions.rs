@@ -1,16 +1,10 @@
-use std::time::Duration;
-
 use gavotte::{Config, Service};
+use gavotte_e2e::until;
 use gavotte_order::{Shape, stock};
-use gavotte_test::eventually;
 use gavotte_test::stack::{Kafka, Postgres, Profile};
 use serde_json::Value;
 
 use crate::{gavotte, run};
-
-async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
-    eventually(what, Duration::from_secs(120), async || holds().await.then_some(())).await.unwrap();
-}
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_stopped_partition_is_listed_and_resumed_only_when_asked() {

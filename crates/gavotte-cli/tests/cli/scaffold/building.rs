@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::net::TcpListener;
 
-use gavotte_e2e::tools;
+use gavotte_e2e::{tools, until};
 
 use super::dev::{Dev, READY};
 use super::editing::ADDITIONS;
@@ -71,10 +71,11 @@ fn dev_restarts_what_changed_outlasts_a_bad_build_and_keeps_its_data() {
 
     let dev = Dev::start(&user, "");
     assert!(order(&dev, "d", 60).contains("OutOfStock"), "{}", dev.output());
-    // The monitor may have stopped before it read that saga.
-    let retry = "--fail --retry 60 --retry-all-errors --retry-delay 1";
-    let shown = user.run(&format!("curl {retry} {}/api/sagas/order/c", dev.address("monitor")));
-    assert!(shown.contains(r#""state":"completed""#), "{shown}");
+    // The monitor may have stopped before it had read all of that saga.
+    let show = format!("curl {}/api/sagas/order/c", dev.address("monitor"));
+    let is_shown = async || user.run(&show).contains(r#""state":"completed""#);
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    runtime.block_on(until("the monitor to show the saga as completed", is_shown));
     dev.stop();
     let dev = Dev::start(&user, "--reset");
     assert!(order(&dev, "d", 60).contains("completed"));
