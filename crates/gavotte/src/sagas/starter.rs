@@ -210,8 +210,10 @@ impl<S: Saga> Handling for Starting<S> {
     ) -> sqlx::Result<()> {
         let runtime = &self.client.runtime;
         let (store, due) = (&runtime.store, runtime.outbox.due());
-        if let [(start, ())] = done {
-            return lease.commit(&store.start_statement(&start.row, due), more).await;
+        if let [(start, ())] = done
+            && let Some(statement) = store.start_statement(&start.row, due)
+        {
+            return lease.commit(&statement, more).await;
         }
         let mut rows: Vec<&OutboxRow> = done.iter().map(|(start, ())| &start.row).collect();
         within(lease.patience(), store.insert_starts(lease.for_verdicts().await?, &mut rows, due))

@@ -9,6 +9,7 @@ pub(super) const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0002_plain_events.sql"),
     include_str!("../../migrations/0003_monitor.sql"),
     include_str!("../../migrations/0004_traces.sql"),
+    include_str!("../../migrations/0005_lz4.sql"),
 ];
 
 const CREATE: &str = "create schema if not exists @; create table @.format as select 0 as version";

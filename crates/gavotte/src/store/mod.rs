@@ -158,8 +158,9 @@ fn text_literal(text: &str) -> String {
     literal
 }
 
-fn bytes_literal(bytes: &[u8]) -> String {
-    format!("E'\\\\x{}'", hex::encode(bytes))
+/// `None` for so many bytes that parsing them would cost more than another round trip.
+fn bytes_literal(bytes: &[u8]) -> Option<String> {
+    (bytes.len() <= 8192).then(|| format!("E'\\\\x{}'", hex::encode(bytes)))
 }
 
 /// A trace as the `trace` columns hold it.

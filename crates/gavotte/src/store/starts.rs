@@ -53,19 +53,19 @@ const NEW: &str = "new as (select * from unnest($3::uuid[], $4::int[], $5::text[
     as new (run, partition, id, record, trace))";
 
 impl Store {
-    /// The statements for a single start, which can share a round trip with their `COMMIT`. An id
+    /// The statements for a single small start, which can share a round trip with their `COMMIT`. An id
     /// that is taken is an error.
-    pub(crate) fn start_statement(&self, row: &OutboxRow, due: Timestamp) -> String {
+    pub(crate) fn start_statement(&self, row: &OutboxRow, due: Timestamp) -> Option<String> {
         let (schema, run, partition) = (&self.schema, row.record.envelope.run, row.partition);
         let (saga, id) = (text_literal(&row.saga), text_literal(&row.id));
-        let record = bytes_literal(&row.record.to_stored());
+        let record = bytes_literal(&row.record.to_stored())?;
         let trace = trace_column(row.record.trace.as_ref());
         let trace = trace.map(|it| format!(",null,null,{}", text_literal(&it))).unwrap_or_default();
-        format!(
+        Some(format!(
             "insert into {schema}.starts values ('{run}',{partition},0,{id},{saga}{trace});\
              insert into {schema}.outbox values ('{run}',{STARTED},{partition},{},{saga},{id},{record})",
             due.0
-        )
+        ))
     }
 
     /// Starts sagas of one type. An id that is taken is an error.

@@ -149,10 +149,10 @@ impl Store {
         Ok(Some((journaled, sqlx::FromRow::from_row(&row)?)))
     }
 
-    /// The statement for a single new verdict, which can share a round trip with its `COMMIT`.
+    /// The statement for a single small, new verdict, which can share a round trip with its `COMMIT`.
     pub(crate) fn step_statement(&self, writes: &[Write]) -> Option<String> {
         let [write @ Write { key, .. }] = writes else { return None };
-        let record = bytes_literal(&write.record().filter(|_| write.is_plain())?);
+        let record = bytes_literal(&write.record().filter(|_| write.is_plain())?)?;
         let (schema, Slot { step, item }) = (&self.schema, key.slot);
         Some(format!(
             "insert into {schema}.steps values ('{}',{},{item},{},1,{record})",

@@ -42,7 +42,7 @@ async fn a_handler_that_misbehaves_fails_only_its_own_saga_and_keeps_no_writes()
         (Act::Swallow("select 1 / 0"), "went on after an SQL error"),
         (Act::Sql("rollback"), "ended its transaction"),
         (Act::NestAfter("select 1 / 0"), "a nested `begin()` failed"),
-        (Act::Overflow, "over the limit"),
+        (Act::Long(2 << 20), "over the limit"),
         (Act::Pending, "only an external step"),
     ] {
         let id = format!("{act:?}");

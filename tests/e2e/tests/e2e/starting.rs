@@ -145,3 +145,23 @@ async fn each_starter_starts_an_id_once_and_fails_only_the_start_at_fault() {
     assert_eq!(world.count("effects").await, 3 * 16 * 2);
     assert!(world.topic("solo").read().await.iter().all(|raw| !BAD.contains(&raw.id.as_str())));
 }
+
+#[tokio::test]
+async fn large_events_take_effect_once_and_are_compressed_quickly() {
+    let world = World::new().await;
+    let (shop, _depot) = services(&world).await;
+    world.puppet().script("work", "a", [Act::Long(100_000)]);
+    let (starter, event) = (shop.sagas.starter(Noting), Begin { note: "y".repeat(100_000) });
+    for is_new in [true, false] {
+        let started = soon("the start", starter.start("a", event.clone())).await.unwrap();
+        assert_eq!(started.is_new(), is_new);
+        assert_eq!(soon("the outcome", started.outcome()).await.unwrap(), Outcome::Completed);
+    }
+    assert_eq!(world.puppet().called("work", "a").await.input::<solo::Work>().begin, event);
+    assert_eq!(world.effects("a").await, ["start", "work"]);
+
+    let best = "select case when 'lz4' = any(enumvals) then 'lz4' else 'pglz' end \
+        from pg_settings where name = 'default_toast_compression'";
+    let compressed = format!("gavotte_depot.steps where pg_column_compression(record) = ({best})");
+    assert_eq!(world.count(&compressed).await, 1);
+}

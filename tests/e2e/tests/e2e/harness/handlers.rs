@@ -28,7 +28,7 @@ scripted! {
     next::types::Did = |step, _| Self { what: step.into() };
     Option<Did> = |step, act| (!matches!(act, Act::Skip)).then(|| did(step));
     Did = |step, act| match act {
-        Act::Overflow => did(&"x".repeat(2 << 20)),
+        Act::Long(bytes) => did(&"x".repeat(*bytes)),
         _ => did(step),
     };
     flow::LeftDeclined = |step, act| match act {

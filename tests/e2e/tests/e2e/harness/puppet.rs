@@ -30,8 +30,8 @@ pub(crate) enum Act {
     Hang,
     /// Blocks its thread.
     Block,
-    /// Answers with an event of two megabytes.
-    Overflow,
+    /// Answers with an event of this many bytes.
+    Long(usize),
     /// Waits for the gate before its effect, and then does the other act.
     After(Gate, &'static Act),
     /// Runs a statement, and passes its error on.
