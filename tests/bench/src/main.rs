@@ -154,6 +154,8 @@ async fn run() -> anyhow::Result<()> {
     let usual = match command {
         // Its sagas are overdue on purpose, and each would log an error.
         Command::Monitor(_) => "off,gavotte=error,gavotte::driver::partition=off",
+        // Its explorations make work stuck on purpose.
+        Command::Testing(_) => "off",
         _ => "off,gavotte=error",
     };
     let filter = std::env::var("RUST_LOG").unwrap_or_else(|_| usual.to_owned());

@@ -9,7 +9,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
+use super::sleepers;
 use crate::drive::NoWrites;
+use crate::generated::sleeper;
 use crate::usage::{peak_rss_mb, round};
 
 mod chains {
@@ -40,6 +42,8 @@ pub(crate) struct Case {
     items: usize,
     #[arg(long)]
     old_writer: bool,
+    #[arg(long, default_value_t = 0)]
+    open: usize,
 }
 
 struct Rows;
@@ -72,10 +76,17 @@ impl Case {
         let pool = desk.pool().clone();
         sqlx::query("create table effects (id text)").execute(&pool).await?;
         let starter = desk.sagas::<S>().await?.starter(NoWrites);
+        let sleepers = if self.open > 0 { Some(desk.sagas().await?) } else { None };
         let mut running = self.start_others().await?;
         running.push(desk.start());
         complete(&starter, event.clone()).await?;
         let first_saga = milliseconds(began);
+
+        let began = Instant::now();
+        if let Some(sleepers) = &sleepers {
+            sleepers::open(sleepers, &pool, self.open).await?;
+        }
+        let opening = milliseconds(began);
 
         let (rows, began) = (self.steps - 1 + self.items, Instant::now());
         let (until, mut lanes) = (began + Duration::from_secs(self.seconds), JoinSet::new());
@@ -111,6 +122,7 @@ impl Case {
             "steps_per_s": (rate * rows as f64).round(),
             "alone_ms": alone[LONE_SAGAS / 2],
             "first_saga_ms": first_saga,
+            "opening_ms": opening,
             "shutdown_ms": milliseconds(began),
             "rss_mb": peak_rss_mb(std::process::id())?.round(),
             "verified": whole as usize == 1 + count + LONE_SAGAS,
@@ -124,6 +136,9 @@ impl Case {
         for index in 0..self.services {
             let mut service = Service::from_env(&format!("s{index}")).await?;
             service.serve(participant(self.steps, self.services, index)).await?;
+            if index == 0 && self.open > 0 {
+                service.serve(sleeper::s0(sleepers::Alarm)).await?;
+            }
             running.push(service.start());
         }
         Ok(running)

@@ -1,6 +1,7 @@
 //! One plain saga, varied in one way at a time. Each case is a process of its own.
 
 mod case;
+mod sleepers;
 
 use std::process::Stdio;
 use std::sync::Arc;
@@ -20,14 +21,18 @@ pub(crate) use self::case::Case;
 use crate::system::System;
 use crate::usage::round;
 
+/// The broker's JIT compiler needs this long, or later cases would look faster than earlier ones.
+const WARM_UP_SECONDS: u64 = 45;
+
+const WARM_UP: &str = "warm_up";
 const FAR: &str = "far_database";
 const TRACED: &str = "traced";
 
 type Settings = &'static [(&'static str, &'static str)];
 
 /// Each case's name, flags and settings.
-const CASES: [(&str, &str, Settings); 13] = [
-    ("warm_up", "", &[]),
+const CASES: [(&str, &str, Settings); 15] = [
+    (WARM_UP, "", &[]),
     ("usual", "", &[]),
     ("steps_30", "--steps 30", &[]),
     ("payload_100kb", "--payload 100000", &[]),
@@ -41,6 +46,8 @@ const CASES: [(&str, &str, Settings); 13] = [
     ("old_writer", "--old-writer", &[]),
     (FAR, "", &[]),
     (TRACED, "", &[]),
+    ("open_1000", "--open 1000", &[]),
+    ("open_1000000", "--open 1000000", &[]),
 ];
 
 #[derive(Debug, Args)]
@@ -67,8 +74,9 @@ pub(crate) async fn run(options: Options) -> Result<Value> {
         if name == FAR {
             url = url.replace(&system.postgres.port().to_string(), &proxy.port().to_string());
         }
+        let seconds = if name == WARM_UP { WARM_UP_SECONDS } else { options.seconds };
         let mut case = Command::new(std::env::current_exe()?);
-        case.args(["width-case", "--seconds", &options.seconds.to_string()])
+        case.args(["width-case", "--seconds", &seconds.to_string()])
             .args(flags.split_whitespace())
             .envs([("GAVOTTE_BROKERS", system.kafka.brokers()), ("GAVOTTE_NAMESPACE", name)])
             .env("GAVOTTE_DATABASE_URL", &url)
