@@ -137,7 +137,7 @@ async fn a_saga_completes_with_only_the_exported_rights_under_each_kind_of_login
     orders_complete(servers).await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 #[ignore = "full: each exported line starts a JVM"]
 async fn the_exported_arguments_do_the_same_through_kafkas_own_tools() {
     let servers = Servers::start().await;
